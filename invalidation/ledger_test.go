@@ -1,0 +1,114 @@
+package invalidation
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"testing"
+	"time"
+)
+
+// schema resolves names in database "d", and counts the names asked for.
+type schema struct {
+	reach map[string]Reach
+	asked int
+}
+
+func (s *schema) resolve(_ context.Context, database string, names []string) (map[string]Reach, error) {
+	s.asked += len(names)
+	if database != "d" {
+		return nil, errors.New("no access")
+	}
+	return s.reach, nil
+}
+
+func newLedger() (*Ledger, *schema) {
+	s := &schema{reach: map[string]Reach{
+		"one": {Tables: []int64{1}}, "two": {Tables: []int64{2}}, "parent": {Tables: []int64{3, 1}}, "triggered": {Everything: true},
+	}}
+	return NewLedger(s.resolve), s
+}
+
+func write(l *Ledger, target Target) {
+	var w Write
+	l.Begin(&w, target)
+	l.End(&w)
+}
+
+func tableOne(t *testing.T, l *Ledger, maxAge time.Duration) (Moment, bool) {
+	return l.Written(t.Context(), "d", []Table{{ID: 1}}, maxAge)
+}
+
+func TestWhichWritesReachATable(t *testing.T) {
+	for target, want := range map[Target]bool{
+		{"d", "one"}: true, {"d", "two"}: false, {"d", "parent"}: true, {"d", "triggered"}: true,
+		{"d", "unknown"}: true, {"unreadable", "two"}: true, {}: true,
+	} {
+		l, _ := newLedger()
+		write(l, target)
+		if last, open := tableOne(t, l, 0); (last != 0) != want || open {
+			t.Errorf("write to %v: last %d, open %v; want reached = %v", target, last, open, want)
+		}
+	}
+}
+
+func TestWriteCountsUntilItsTransactionEnds(t *testing.T) {
+	l, _ := newLedger()
+	var w Write
+	l.Begin(&w, Target{"d", "one"})
+	l.Begin(&w, Target{"d", "two"})
+	during, open := tableOne(t, l, 0)
+	if !open || l.QuietSince(tick()) {
+		t.Fatal("the write is not open")
+	}
+	l.End(&w)
+	if after, open := tableOne(t, l, 0); open || after <= during || !l.QuietSince(tick()) || l.QuietSince(during) {
+		t.Fatalf("after the commit: last %d (was %d), open %v", after, during, open)
+	}
+}
+
+func TestDDLForgetsWhatNamesReach(t *testing.T) {
+	l, s := newLedger()
+	for range 3 {
+		write(l, Target{"d", "two"})
+		tableOne(t, l, time.Hour)
+	}
+	if s.asked != 1 {
+		t.Errorf("resolved %d times within the age limit", s.asked)
+	}
+	s.reach["two"] = Reach{Tables: []int64{1}}
+	write(l, Target{})
+	before, _ := tableOne(t, l, time.Hour)
+	write(l, Target{"d", "two"})
+	if after, _ := tableOne(t, l, time.Hour); after <= before {
+		t.Error("a write through a redefined view was missed")
+	}
+}
+
+func TestVersionNeverGoesBackWhenANameMovesAway(t *testing.T) {
+	l, s := newLedger()
+	write(l, Target{"d", "one"})
+	before, _ := tableOne(t, l, 0)
+	s.reach["one"] = Reach{Tables: []int64{9}}
+	write(l, Target{"d", "one"})
+	if after, _ := tableOne(t, l, 0); after < before {
+		t.Errorf("version went from %d back to %d", before, after)
+	}
+}
+
+func TestAWriteResolvesOnlyItsOwnName(t *testing.T) {
+	l, s := newLedger()
+	for n := range 10_000 {
+		name := fmt.Sprint("t", n)
+		s.reach[name] = Reach{Tables: []int64{int64(n)}}
+		write(l, Target{"d", name})
+	}
+	tableOne(t, l, 0)
+	s.asked = 0
+	write(l, Target{"d", "t1"})
+	tableOne(t, l, 0)
+	tableOne(t, l, 0)
+	if s.asked != 1 {
+		t.Errorf("resolved %d names for one write", s.asked)
+	}
+}

@@ -1,0 +1,81 @@
+package resultcache
+
+import "errors"
+
+// Why Publish stored nothing.
+var (
+	ErrTooLarge = errors.New("the result is too large for the cache")
+	ErrRevoked  = errors.New("the cache was emptied while the query ran")
+)
+
+// Fill is the duty to produce one key's entry. Its leader ends it with exactly
+// one of Publish, Abandon and Refuse.
+type Fill struct {
+	cache    *Cache
+	key      Key
+	database string
+	done     chan struct{}
+	revoked  bool // guarded by cache.mu
+	refused  bool // written before done is closed
+}
+
+// Begin makes the caller the leader of key's fill, or returns the fill that is
+// under way. seen is the entry that the caller found wanting, or nil. If the key
+// holds another by now, Begin returns no fill, and the caller looks again.
+func (c *Cache) Begin(key Key, database string, seen *Entry) (fill *Fill, leader bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if f := c.fills[key]; f != nil {
+		return f, false
+	}
+	if current, ok := c.memory.GetEntryQuietly(key); ok && current.Value != seen {
+		return nil, false
+	}
+	f := &Fill{cache: c, key: key, database: database, done: make(chan struct{})}
+	c.fills[key] = f
+	return f, true
+}
+
+// Done is closed when the fill has ended, in whichever way.
+func (f *Fill) Done() <-chan struct{} { return f.done }
+
+// Refused reports, after Done, that the result cannot be stored, so that the
+// waiters had better run the query side by side than take turns at it.
+func (f *Fill) Refused() bool { return f.refused }
+
+// Publish stores e, which the cache now owns, and releases the waiters.
+func (f *Fill) Publish(e *Entry) error {
+	c := f.cache
+	if !c.admits(e) {
+		f.Refuse()
+		return ErrTooLarge
+	}
+	e.lastUsed.Store(e.Filled.Unix())
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	defer f.end()
+	if f.revoked {
+		return ErrRevoked
+	}
+	c.losses.Invalidate(f.key)
+	c.memory.Set(f.key, e)
+	return nil
+}
+
+// Abandon releases the waiters, one of which takes over.
+func (f *Fill) Abandon() {
+	f.cache.mu.Lock()
+	defer f.cache.mu.Unlock()
+	f.end()
+}
+
+// Refuse releases the waiters, and tells them that another try is futile.
+func (f *Fill) Refuse() {
+	f.refused = true
+	f.Abandon()
+}
+
+func (f *Fill) end() {
+	delete(f.cache.fills, f.key)
+	close(f.done)
+}
