@@ -22,7 +22,9 @@ var collations = []struct {
 }{
 	{collateIgnoreCase, compareIgnoringCase},
 	{collateDigits, compareDigits},
-	{collateInstant, func(a, b string) int { return cmp.Compare(a[:min(len(a), instantDigits)], b[:min(len(b), instantDigits)]) }},
+	{collateInstant, func(a, b string) int {
+		return cmp.Compare(a[:min(len(a), instantDigits)], b[:min(len(b), instantDigits)])
+	}},
 	{collateGUID, func(a, b string) int { return cmp.Compare(guidSortKey(a), guidSortKey(b)) }},
 }
 

@@ -114,7 +114,7 @@ func (c conversion) toNumber(d Datum) (Datum, error) {
 	case binaries:
 		padded := append(make([]byte, 8), d.s...)
 		n := int64(binary.BigEndian.Uint64(padded[len(padded)-8:]))
-		if unused := 64 - 8*integerBytes(c.to); c.to.Kind > KindTinyInt {
+		if unused := 64 - 8*c.to.Size(); c.to.Kind > KindTinyInt {
 			return Int(n << unused >> unused), nil
 		}
 		return fromFloat(float64(n&0xff), c.to)
@@ -290,10 +290,6 @@ func formatFloat(f float64, style int) string {
 	return s
 }
 
-func integerBytes(t Type) int {
-	return 1 << max(0, int(t.Kind)-int(KindTinyInt))
-}
-
 func (c conversion) toBinary(d Datum) (Datum, error) {
 	b, err := c.bytesOf(d)
 	if err != nil || c.to.Length == Max {
@@ -316,7 +312,7 @@ func (c conversion) bytesOf(d Datum) ([]byte, error) {
 	case c.from.family() == binaries:
 		return d.Bytes(), nil
 	case c.from.family() == integers:
-		return binary.BigEndian.AppendUint64(nil, uint64(d.n))[8-integerBytes(c.from):], nil
+		return binary.BigEndian.AppendUint64(nil, uint64(d.n))[8-c.from.Size():], nil
 	case c.from.Kind == KindGUID:
 		id, err := uuid.Parse(d.s)
 		return swapGUID(id[:]), err

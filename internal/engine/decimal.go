@@ -147,3 +147,5 @@ func exactArithmetic(op string, a, b decimal.Decimal, result Type) (Datum, error
 	quotient, _ := a.QuoRem(b, int32(result.Scale))
 	return exactDatum(quotient, result)
 }
+
+func (v Value) exact() decimal.Decimal { return exactValue(v.Datum, v.Type) }

@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"errors"
-	"strings"
 	"time"
 
 	sqlite3 "modernc.org/sqlite/lib"
@@ -31,9 +30,9 @@ type Statement struct {
 	start    int
 
 	// These belong to the current run.
-	now   time.Time
-	args  []Datum
-	stash [][]Datum // the rows of APPLY's right sides
+	now  time.Time
+	runs uint64 // tells a closure that what it remembers is from an earlier run
+	args []Datum
 }
 
 // Compile compiles a SELECT, INSERT, UPDATE or DELETE. Its errors are *Error, or else the Catalog's own.
@@ -56,9 +55,7 @@ func Compile(env Env, statement tsql.Statement) (*Statement, error) {
 
 // CompileInto compiles the filling of target, just created with the Columns of this same SELECT INTO.
 func CompileInto(env Env, statement *tsql.SelectStatement, target *Relation) (*Statement, error) {
-	return compile(env, statement, func(c *compiler, top *scope) {
-		c.insertQuery(top, c.use(target), nil, c.query(top, statement.Query))
-	})
+	return compile(env, statement, func(c *compiler, top *scope) { c.selectInto(top, statement, target) })
 }
 
 // CompileExpr compiles a scalar expression as a SELECT of one value. See Statement.Value.
@@ -107,7 +104,8 @@ var errRowLimit = errors.New("row limit reached")
 func (s *Statement) Run(ctx context.Context, c *Conn, sink func(row []Datum) error) (count int64, err error) {
 	outer := c.running
 	c.running, s.now = s, time.Now()
-	defer func() { c.running, s.stash = outer, nil }()
+	s.runs++
+	defer func() { c.running = outer }()
 	if s.Target != nil {
 		count, err = c.Exec(ctx, s.sql)
 		return count, s.explain(err)
@@ -167,7 +165,7 @@ func located(err error, text string, offset int) error {
 		return err
 	}
 	withLine := *e
-	withLine.Line = 1 + strings.Count(text[:min(offset, len(text))], "\n")
+	withLine.Line = tsql.Line(text, min(offset, len(text)))
 	return &withLine
 }
 

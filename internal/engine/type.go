@@ -314,3 +314,22 @@ func commonType(a, b Type) Type {
 	}
 	return a
 }
+
+// Size is the type's greatest size in bytes, as sys.columns.max_length gives it, or Max.
+func (t Type) Size() int {
+	timeBytes := []int{3, 3, 3, 4, 4, 5, 5, 5}[min(t.Scale, maxTimeScale)]
+	switch {
+	case t.national() && t.Length != Max:
+		return 2 * t.Length
+	case t.sized():
+		return t.Length
+	case t.family() == integers:
+		return 1 << max(0, int(t.Kind)-int(KindTinyInt))
+	case t.isDecimal():
+		return 5 + 4*int(Bool(t.Precision > 9).n+Bool(t.Precision > 19).n+Bool(t.Precision > 28).n)
+	}
+	return map[Kind]int{
+		KindGUID: 16, KindSmallMoney: 4, KindMoney: 8, KindReal: 4, KindFloat: 8, KindDate: 3, KindSmallDateTime: 4, KindDateTime: 8,
+		KindTime: timeBytes, KindDateTime2: timeBytes + 3, KindDateTimeOffset: timeBytes + 5,
+	}[t.Kind]
+}
