@@ -1,7 +1,7 @@
 package engine
 
 import (
-	"fmt"
+	"strconv"
 	"strings"
 )
 
@@ -194,17 +194,26 @@ func (t Type) Name() string { return kinds[t.Kind].name }
 
 // String spells the type as a declaration does.
 func (t Type) String() string {
-	switch {
+	switch args := t.arguments(); {
+	case len(args) == 0:
+		return t.Name()
 	case t.Length == Max:
 		return t.Name() + "(max)"
-	case t.sized():
-		return fmt.Sprintf("%s(%d)", t.Name(), t.Length)
-	case t.isDecimal():
-		return fmt.Sprintf("%s(%d,%d)", t.Name(), t.Precision, t.Scale)
-	case t.hasTimeScale():
-		return fmt.Sprintf("%s(%d)", t.Name(), t.Scale)
+	default:
+		return t.Name() + "(" + strings.Join(mapSlice(args, strconv.Itoa), ",") + ")"
 	}
-	return t.Name()
+}
+
+func (t Type) arguments() []int {
+	switch {
+	case t.sized():
+		return []int{t.Length}
+	case t.isDecimal():
+		return []int{t.Precision, t.Scale}
+	case t.hasTimeScale():
+		return []int{t.Scale}
+	}
+	return nil
 }
 
 // Declaration is the type and collation of a SQLite column that stores t.
