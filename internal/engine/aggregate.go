@@ -3,6 +3,7 @@ package engine
 import (
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/shopspring/decimal"
@@ -195,7 +196,11 @@ func (a aggregation) checksum() expr {
 	return a.fold(Integer, a.convert(a.number(), Integer), func(values []string) (Datum, error) {
 		var sum int64
 		for _, digits := range values {
-			sum ^= exactValue(Text(digits), Integer).IntPart()
+			n, err := strconv.ParseInt(digits, 10, 32)
+			if err != nil {
+				return Datum{}, errOverflow(Integer)
+			}
+			sum ^= n
 		}
 		return Int(sum), nil
 	})

@@ -53,8 +53,8 @@ var specials = map[string]special{
 	"ISNULL":            {2, 2, (*compiler).isNull},
 	"NULLIF":            {2, 2, (*compiler).nullIf},
 	"CHOOSE":            {2, manyArguments, (*compiler).choose},
-	"GREATEST":          {1, manyArguments, extremeOf("max")},
-	"LEAST":             {1, manyArguments, extremeOf("min")},
+	"GREATEST":          {1, manyArguments, extremeOf(1)},
+	"LEAST":             {1, manyArguments, extremeOf(-1)},
 	"GETDATE":           clock(DateTime, time.Local),
 	"CURRENT_TIMESTAMP": clock(DateTime, time.Local),
 	"CURRENT_DATE":      clock(Date, time.Local),
@@ -192,8 +192,7 @@ func (c *compiler) callerFunction(sc *scope, call *tsql.Call, args []expr) expr 
 	for i, t := range f.Params[:min(len(f.Params), len(args))] {
 		args[i] = c.convert(args[i], t)
 	}
-	// The Catalog saw the constants, and may have built them into Call.
-	name := strings.ToLower(written(call.Name)) + "(" + joinSQL(args, plainSQL)
+	name := strings.ToLower(written(call.Name))
 	return c.invoke(pureCall, closureKey{name: name, result: f.Type, names: sc.names}, typed(args, f.Call), args...)
 }
 
@@ -228,12 +227,18 @@ func (c *compiler) choose(args []expr) expr {
 }
 
 // extremeOf is GREATEST or LEAST, which skip NULLs as SQLite's scalar max and min do not.
-func extremeOf(function string) func(*compiler, []expr) expr {
+func extremeOf(direction int) func(*compiler, []expr) expr {
 	return func(c *compiler, args []expr) expr {
 		args = c.unify(args)
-		first := "coalesce(" + joinSQL(args, plainSQL) + ",NULL)"
-		candidates := mapSlice(append(args, args[0]), func(arg expr) expr { return derived("coalesce("+arg.sql+","+first+")", arg.typ, args...) })
-		return derived(function+"("+joinSQL(candidates, expr.collated)+")", args[0].typ, args...)
+		compare := comparer(args[0].typ, caseRuleOf(args))
+		return c.apply("extreme"+Int(int64(direction)).SQL(), args[0].typ, func(values []Datum) (best Datum, _ error) {
+			for _, d := range values {
+				if !d.IsNull() && (best.IsNull() || compare(d, best)*direction > 0) {
+					best = d
+				}
+			}
+			return best, nil
+		}, args...)
 	}
 }
 

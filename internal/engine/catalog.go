@@ -75,6 +75,8 @@ type Relation struct {
 	// unless KeyOrdered says that Scan instead reads ranges of it, in either order.
 	Key        string
 	KeyOrdered bool
+	// TextKey optionally names a string column that is cheap to look up by equality.
+	TextKey string
 
 	// Query is a view or an inline function, whose names are resolved by Scope, or else by the same Catalog.
 	Query *tsql.Query
@@ -96,6 +98,8 @@ type Scan struct {
 	Args []Value // of a table-valued function
 	// Low and High bound the Key, inclusively. Rows outside may be returned too.
 	Low, High int64
+	// Text, unless NULL, is what the TextKey must equal, but for case and trailing spaces. Other rows may be returned too.
+	Text Datum
 	// Descending asks a KeyOrdered relation for the highest key first; otherwise it must give the lowest first.
 	Descending bool
 }

@@ -28,6 +28,18 @@ var collations = []struct {
 	{collateGUID, func(a, b string) int { return cmp.Compare(guidSortKey(a), guidSortKey(b)) }},
 }
 
+// comparer orders Datums of t that are not NULL.
+func comparer(t Type, rule caseRule) func(a, b Datum) int {
+	for _, collation := range collations {
+		if collation.name == t.collation() && !rule.matchesCase() {
+			return func(a, b Datum) int { return collation.compare(a.s, b.s) }
+		}
+	}
+	return func(a, b Datum) int {
+		return cmp.Or(cmp.Compare(a.Float(), b.Float()), cmp.Compare(a.n, b.n), cmp.Compare(a.s, b.s))
+	}
+}
+
 // compareIgnoringCase compares by lower-cased code point, with the shorter string padded with spaces.
 func compareIgnoringCase(a, b string) int {
 	if a == b {

@@ -86,8 +86,21 @@ func nodeName(node tsql.Node) string {
 	return name + " in this place"
 }
 
+// Nested views, and nested functions that repeat an argument, can grow exponentially.
+const (
+	maxAliases   = 200_000
+	maxExprBytes = 16 << 20
+)
+
+func checkComplexity(size, limit int) {
+	if size > limit {
+		fail(Errorf(8623, "The query is too complex to be compiled."))
+	}
+}
+
 func (c *compiler) newAlias() string {
 	c.aliases++
+	checkComplexity(c.aliases, maxAliases)
 	return "tsql" + strconv.Itoa(c.aliases)
 }
 
@@ -141,11 +154,14 @@ func untypedNull() expr {
 
 // derived is an expression of SQLite's own over args.
 func derived(sql string, t Type, args ...expr) expr {
-	e := expr{sql: sql, typ: t}
+	return expr{sql: sql, typ: t, caseRule: caseRuleOf(args)}
+}
+
+func caseRuleOf(args []expr) (rule caseRule) {
 	for _, arg := range args {
-		e.caseRule = max(e.caseRule, arg.caseRule)
+		rule = max(rule, arg.caseRule)
 	}
-	return e
+	return rule
 }
 
 // collated is e's text for a place where it is compared, grouped or sorted.
@@ -178,7 +194,7 @@ func mapSlice[A, B any](list []A, f func(A) B) []B {
 type closureKey struct {
 	name     string
 	result   Type
-	argTypes string
+	args     string // their types and, since a closure may have built them in, the values of constants
 	caseRule caseRule
 	names    *namespace
 }
@@ -187,7 +203,7 @@ type closureKey struct {
 func (c *compiler) invoke(through string, key closureKey, fn rowFunc, args ...expr) expr {
 	e := derived("", key.result, args...)
 	key.caseRule = e.caseRule
-	key.argTypes = joinSQL(args, func(arg expr) string { return arg.typ.String() })
+	key.args = joinSQL(args, func(arg expr) string { return arg.typ.String() + arg.value.SQL() })
 	id, ok := c.closureIDs[key]
 	if !ok || key.name == "" {
 		id = len(c.closures)
@@ -208,7 +224,7 @@ func (c *compiler) apply(name string, result Type, fn rowFunc, args ...expr) exp
 	if !slices.ContainsFunc(args, func(arg expr) bool { return !arg.constant }) {
 		if d, err := fn(mapSlice(args, func(arg expr) Datum { return arg.value })); err == nil {
 			e := constant(d, result)
-			e.caseRule = derived("", result, args...).caseRule
+			e.caseRule = caseRuleOf(args)
 			return e
 		}
 	}

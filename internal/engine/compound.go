@@ -34,11 +34,8 @@ func (c *compiler) values(rows []*plan, fields []field) *plan {
 	list := mapSlice(rows, func(row *plan) string {
 		return "(" + strings.Join(mapSlice(row.fields, func(f field) string { return f.sql }), ",") + ")"
 	})
-	p := c.selectFrom("VALUES "+strings.Join(list, ","), fields)
-	for i := range p.fields {
-		p.fields[i].sql = strings.TrimSuffix(p.fields[i].sql, columnName(i)) + "column" + Int(int64(i+1)).SQL()
-	}
-	return p
+	name, columns := c.newAlias(), strings.Join(columnNames(len(fields)), ",")
+	return c.selectFrom("WITH "+name+"("+columns+") AS (VALUES "+strings.Join(list, ",")+") SELECT * FROM "+name, fields)
 }
 
 // unifyArms converts each column to its common type in every arm, and describes the result.

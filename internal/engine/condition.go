@@ -67,7 +67,7 @@ func balanced(op string, terms []string) string {
 
 // comparable brings operands to one stored form, leaving alone those that have it, so that indexes still apply.
 func (c *compiler) comparable(operands ...expr) []expr {
-	t, rule := sharedType(operands), derived("", Type{}, operands...).caseRule
+	t, rule := sharedType(operands), caseRuleOf(operands)
 	if t.family() == decimals {
 		widest := slices.MaxFunc(operands, func(a, b expr) int { return exactScale(a.typ) - exactScale(b.typ) })
 		t = Decimal(maxPrecision, exactScale(widest.typ))
@@ -129,7 +129,7 @@ func (c *compiler) like(sc *scope, e *tsql.Like) string {
 		nodes = append(nodes, e.Escape)
 	}
 	args := mapSlice(c.scalars(sc, nodes), func(arg expr) expr { return c.convert(arg, textType(arg.typ)) })
-	matcher := likeMatcher{matchCase: derived("", Bit, args...).caseRule.matchesCase()}
+	matcher := likeMatcher{matchCase: caseRuleOf(args).matchesCase()}
 	// Only the non-Unicode LIKE overlooks the value's trailing spaces.
 	trims := !args[0].typ.national() && !args[1].typ.national()
 	return c.apply("LIKE", Bit, strict(func(args []Datum) (Datum, error) {

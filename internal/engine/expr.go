@@ -18,6 +18,7 @@ func (c *compiler) scalar(sc *scope, node tsql.Expr) expr {
 	c.visit(node)
 	before := len(sc.ungrouped)
 	e := c.scalarByKind(sc, node)
+	checkComplexity(len(e.sql), maxExprBytes)
 	if slices.Contains(sc.groupKeys, e.sql) {
 		sc.ungrouped = sc.ungrouped[:before]
 	}

@@ -17,6 +17,7 @@ func (c *compiler) from(sc *scope, list []tsql.TableSource) string {
 	if len(list) == 0 {
 		return ""
 	}
+	sc.joins = len(list) > 1
 	sql := " FROM " + c.joined(sc, list[0])
 	for _, item := range list[1:] {
 		sql += " JOIN " + c.operand(sc, item)
@@ -42,7 +43,7 @@ func (c *compiler) joined(sc *scope, t tsql.TableSource) string {
 		return c.join(sc, t)
 	}
 	src := c.source(sc.child(sc.parent), t)
-	if len(sc.sources) > 0 && src.use != nil && src.use.relation.Scan != nil && (src.use.relation.Key == "" || src.use.relation.KeyOrdered) {
+	if sc.joins && src.use != nil && src.use.relation.scansWhole() {
 		// SQLite would scan it again for every outer row; a subquery that it cannot flatten is read once and indexed.
 		src.sql = "(" + (&plan{fields: src.fields, body: " FROM " + src.sql, limit: " LIMIT -1"}).sql() + ") AS " + src.alias
 	}
@@ -50,7 +51,12 @@ func (c *compiler) joined(sc *scope, t tsql.TableSource) string {
 	return src.sql
 }
 
+func (r *Relation) scansWhole() bool {
+	return r.Scan != nil && r.TextKey == "" && (r.Key == "" || r.KeyOrdered)
+}
+
 func (c *compiler) join(sc *scope, j *tsql.Join) string {
+	sc.joins = true
 	first := len(sc.sources)
 	left := c.joined(sc, j.Left)
 	middle := len(sc.sources)
@@ -98,7 +104,7 @@ func (c *compiler) lateral(sc *scope, t tsql.TableSource) string {
 	if !correlated || src.use != nil && src.use.relation.Scan != nil {
 		return src.sql
 	}
-	var aside [][]Datum
+	var aside, rows [][]Datum
 	setAside := c.invoke(volatileCall, closureKey{}, func(row []Datum) (Datum, error) {
 		aside = append(aside, slices.Clone(row))
 		return Int(1), nil
@@ -107,8 +113,10 @@ func (c *compiler) lateral(sc *scope, t tsql.TableSource) string {
 	src.alias = c.newAlias()
 	src.fields = through(src.alias, src.fields)
 	src.sql = c.scan(&Relation{Columns: make([]Column, len(src.fields)), Scan: func(s Scan) (Cursor, error) {
-		rows := aside[len(aside)-int(s.Args[0].n):] // a failed run may have left some
-		aside = nil
+		// A failed run may have left rows over. There are too few only if SQLite saw no need to compute them again.
+		if n := int(s.Args[0].n); n <= len(aside) {
+			rows, aside = aside[len(aside)-n:], nil
+		}
 		return Rows(rows...), nil
 	}}, []expr{count}) + " AS " + src.alias
 	return src.sql
@@ -275,8 +283,10 @@ func (c *compiler) scan(r *Relation, args []expr) string {
 	if len(r.Columns) > maxScanColumns {
 		fail(Unsupported("a computed table of over " + strconv.Itoa(maxScanColumns) + " columns"))
 	}
-	key := slices.IndexFunc(r.Columns, func(column Column) bool { return r.Key != "" && column.Name == r.Key })
-	spec := constant(Int(int64(newScanSpec(len(c.scans), key, r.KeyOrdered))), BigInt)
+	position := func(name string) int {
+		return slices.IndexFunc(r.Columns, func(column Column) bool { return name != "" && column.Name == name })
+	}
+	spec := constant(Int(int64(newScanSpec(len(c.scans), position(r.Key), position(r.TextKey), r.KeyOrdered))), BigInt)
 	c.scans = append(c.scans, func(s Scan) (Cursor, error) {
 		for i := range s.Args {
 			s.Args[i].Type = args[i].typ

@@ -43,7 +43,7 @@ func (p *plan) simple() bool { return p.with == "" && !p.distinct && p.order == 
 func through(alias string, fields []field) []field {
 	out := slices.Clone(fields)
 	for i := range out {
-		out[i].sql, out[i].constant = alias+"."+columnName(i), false
+		out[i].sql, out[i].constant, out[i].value = alias+"."+columnName(i), false, Datum{}
 	}
 	return out
 }

@@ -21,7 +21,8 @@ type scope struct {
 	sources []*source
 	windows []*tsql.Window
 
-	references int // how many times its columns have been used
+	joins      bool // it has several sources
+	references int  // how many times its columns have been used
 
 	mayAggregate bool
 	aggregated   bool

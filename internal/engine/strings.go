@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 	"unicode/utf16"
 	"unicode/utf8"
 
@@ -139,33 +140,33 @@ func substring(v Value, start, length int64) (Datum, error) {
 	return Text(string(utf16.Decode(units[from:max(from, to)]))), nil
 }
 
-// finder returns a function that gives the byte range of needle's first occurrence, under the collation of args.
-func finder(args []expr) func(s, needle string) (start, end int) {
-	matchCase := derived("", Type{}, args...).caseRule.matchesCase()
-	return func(s, needle string) (int, int) {
-		for start := range s {
-			end := start
-			for range needle {
-				_, size := utf8.DecodeRuneInString(s[end:])
-				end += size
+// folder returns what makes strings equal under the collation of args. It keeps every character's byte offset.
+func folder(args []expr) func(string) string {
+	if caseRuleOf(args).matchesCase() {
+		return strings.Clone
+	}
+	return func(s string) string {
+		return strings.Map(func(r rune) rune {
+			if lower := unicode.ToLower(r); utf8.RuneLen(lower) == utf8.RuneLen(r) {
+				return lower
 			}
-			if needle != "" && (s[start:end] == needle || !matchCase && strings.EqualFold(s[start:end], needle)) {
-				return start, end
-			}
-		}
-		return -1, -1
+			return r
+		}, s)
 	}
 }
 
+// validText keeps folding from moving offsets, as it would by replacing malformed bytes.
+func validText(s string) string { return strings.ToValidUTF8(s, string(utf8.RuneError)) }
+
 func charIndex(_ *compiler, args []expr, _ Type) evaluator {
-	find := finder(args)
+	fold := folder(args)
 	return func(a []Value) (Datum, error) {
 		from := int64(1)
 		if len(a) == 3 {
 			from = max(1, a[2].n)
 		}
-		rest, err := substring(a[1], from, maxValueBytes)
-		if start, _ := find(rest.s, a[0].s); start >= 0 {
+		rest, err := substring(Value{Datum: Text(validText(a[1].s))}, from, maxValueBytes)
+		if start := strings.Index(fold(rest.s), fold(a[0].s)); start >= 0 && a[0].s != "" {
 			return Int(from + int64(textLength(rest.s[:start]))), err
 		}
 		return Int(0), err
@@ -173,7 +174,7 @@ func charIndex(_ *compiler, args []expr, _ Type) evaluator {
 }
 
 func patIndex(_ *compiler, args []expr, _ Type) evaluator {
-	matcher := likeMatcher{matchCase: derived("", Type{}, args...).caseRule.matchesCase()}
+	matcher := likeMatcher{matchCase: caseRuleOf(args).matchesCase()}
 	return func(a []Value) (Datum, error) {
 		rest := strings.TrimLeft(a[0].s, "%")
 		pattern, err := matcher.compile(rest, "", "")
@@ -188,16 +189,18 @@ func patIndex(_ *compiler, args []expr, _ Type) evaluator {
 }
 
 func replace(_ *compiler, args []expr, _ Type) evaluator {
-	find := finder(args)
+	fold := folder(args)
 	return func(a []Value) (Datum, error) {
 		var b strings.Builder
-		for rest := a[0].s; b.Len() <= maxValueBytes; {
-			start, end := find(rest, a[1].s)
-			if start < 0 {
+		rest := validText(a[0].s)
+		folded, needle := fold(rest), fold(a[1].s)
+		for b.Len() <= maxValueBytes {
+			start := strings.Index(folded, needle)
+			if start < 0 || needle == "" {
 				return Text(b.String() + rest), nil
 			}
 			b.WriteString(rest[:start] + a[2].s)
-			rest = rest[end:]
+			rest, folded = rest[start+len(needle):], folded[start+len(needle):]
 		}
 		return Datum{}, errTooLong()
 	}

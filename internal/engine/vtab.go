@@ -21,27 +21,44 @@ const (
 // scanSpec is the function's first argument. It holds all that the planner needs, so equal texts can share a plan.
 type scanSpec int64
 
-func newScanSpec(scan, key int, ordered bool) scanSpec {
-	return scanSpec(scan)<<9 | scanSpec(key+1)<<1 | scanSpec(Bool(ordered).n)
+func newScanSpec(scan, key, textKey int, ordered bool) scanSpec {
+	return scanSpec(scan)<<17 | scanSpec(textKey+1)<<9 | scanSpec(key+1)<<1 | scanSpec(Bool(ordered).n)
 }
 
-func (s scanSpec) scan() int     { return int(s >> 9) }
-func (s scanSpec) key() int32    { return int32(s>>1&0xff) - 1 }
-func (s scanSpec) ordered() bool { return s&1 == 1 }
+func (s scanSpec) scan() int      { return int(s >> 17) }
+func (s scanSpec) textKey() int32 { return int32(s>>9&0xff) - 1 }
+func (s scanSpec) key() int32     { return int32(s>>1&0xff) - 1 }
+func (s scanSpec) ordered() bool  { return s&1 == 1 }
 
 // A plan's number holds a few bits for each bound on the key, above the bit that asks for descending order.
 const (
 	planDescending = 1
 	boundLow       = 1
 	boundHigh      = 2
-	boundBits      = 2
+	boundText      = 4
+	boundBits      = 3
 	maxBounds      = 8
 )
 
 var boundOfOperator = map[uint8]int32{
-	sqlite3.SQLITE_INDEX_CONSTRAINT_EQ: boundLow | boundHigh,
 	sqlite3.SQLITE_INDEX_CONSTRAINT_GT: boundLow, sqlite3.SQLITE_INDEX_CONSTRAINT_GE: boundLow,
 	sqlite3.SQLITE_INDEX_CONSTRAINT_LT: boundHigh, sqlite3.SQLITE_INDEX_CONSTRAINT_LE: boundHigh,
+}
+
+// bound says what a constraint tells a Scan, or 0, and by how many powers of two that is taken to cut the rows.
+func (s scanSpec) bound(constraint sqlite3.Tsqlite3_index_constraint) (bound, selectivity int32) {
+	const ofRange, ofEquality = 2, 18
+	equality := constraint.Fop == sqlite3.SQLITE_INDEX_CONSTRAINT_EQ
+	switch column := constraint.FiColumn; {
+	case constraint.Fusable == 0 || column < 0:
+	case column == s.textKey() && equality:
+		return boundText, ofEquality
+	case column == s.key() && equality:
+		return boundLow | boundHigh, ofEquality
+	case column == s.key():
+		return boundOfOperator[constraint.Fop], ofRange
+	}
+	return 0, 0
 }
 
 // openScan is the state of one of SQLite's cursors.
@@ -117,12 +134,11 @@ func scanPlan(tls *libc.TLS, _, pInfo uintptr) int32 {
 	info.FestimatedRows = 1 << 20
 	var bounds int32
 	for i, constraint := range constraints {
-		bound := boundOfOperator[constraint.Fop]
-		if bound != 0 && constraint.Fusable != 0 && spec.key() >= 0 && constraint.FiColumn == spec.key() && bounds < maxBounds {
+		if bound, selectivity := spec.bound(constraint); bound != 0 && bounds < maxBounds {
 			info.FidxNum |= bound << (1 + bounds*boundBits)
 			bounds++
 			usage[i].FargvIndex = args + bounds
-			info.FestimatedRows = max(1, info.FestimatedRows>>(2*bound*bound))
+			info.FestimatedRows = max(1, info.FestimatedRows>>selectivity)
 		}
 	}
 	info.FestimatedCost = float64(info.FestimatedRows)
@@ -163,10 +179,13 @@ func scanStart(tls *libc.TLS, cursor uintptr, plan int32, _ uintptr, argc int32,
 	request := Scan{Low: math.MinInt64, High: math.MaxInt64, Descending: plan&planDescending != 0}
 	var bounds []int32
 	for plan >>= 1; plan != 0; plan >>= boundBits {
-		bounds = append(bounds, plan&(boundLow|boundHigh))
+		bounds = append(bounds, plan&(1<<boundBits-1))
 	}
 	firstBound := len(args) - len(bounds)
 	for i, d := range args[firstBound:] {
+		if bounds[i] == boundText {
+			request.Text = d
+		}
 		if d.class == storedInt && bounds[i]&boundLow != 0 {
 			request.Low = max(request.Low, d.n)
 		}
