@@ -27,7 +27,7 @@ type Column struct {
 	Type     TypeInfo
 	Flags    ColumnFlags
 	UserType uint32
-	Table    string // of a text, ntext or image column, with dots between its parts
+	Table    []string // the parts of its table's name, for a text, ntext or image column
 }
 
 // AppendColumns appends a COLMETADATA token (2.2.7.4). It cannot describe
@@ -40,12 +40,23 @@ func AppendColumns(dst []byte, d Dialect, columns []Column) []byte {
 	for _, column := range columns {
 		dst = column.appendType(dst, d, inReply)
 		if column.Type.framing(inReply) == framePointer {
-			if !d.Version.Legacy() {
-				dst = append(dst, 1) // one part
-			}
-			dst = appendCountedText(dst, column.Table, 2, 0xFFFF)
+			dst = appendTableName(dst, d, column.Table)
 		}
 		dst = appendName(dst, column.Name)
+	}
+	return dst
+}
+
+func appendTableName(dst []byte, d Dialect, parts []string) []byte {
+	if d.Version.Legacy() {
+		return appendCountedText(dst, strings.Join(parts, "."), 2, 0xFFFF)
+	}
+	if len(parts) == 0 {
+		parts = []string{""} // the grammar wants at least one
+	}
+	dst = append(dst, byte(len(parts)))
+	for _, part := range parts {
+		dst = appendCountedText(dst, part, 2, 0xFFFF)
 	}
 	return dst
 }
@@ -116,17 +127,17 @@ func (column Column) encrypted(d Dialect) bool {
 	return d.ColumnEncryption > 0 && column.Flags&ColumnEncrypted != 0
 }
 
-func (c *cursor) tableName(d Dialect, p place) string {
-	if p == inBulk || d.Version.Legacy() {
-		return c.text(2)
+func (c *cursor) tableName(d Dialect, p place) (parts []string) {
+	n := 1
+	if p != inBulk && !d.Version.Legacy() {
+		n = int(c.u8())
 	}
-	var name string
-	c.repeat(int(c.u8()), func() {
+	c.repeat(n, func() {
 		if part := c.text(2); !c.skim {
-			name += "." + part
+			parts = append(parts, part)
 		}
 	})
-	return strings.TrimPrefix(name, ".")
+	return parts
 }
 
 func (c *cursor) skipCryptoMetadata(d Dialect) {

@@ -25,7 +25,7 @@ type TransactionRequest struct {
 	// no change, then read uncommitted, read committed, repeatable read,
 	// serializable and snapshot.
 	Isolation uint8
-	Data      []byte // for TransactionGetAddress and TransactionPropagate
+	Data      []byte // for TransactionGetAddress, TransactionPropagate and any unknown Op
 }
 
 // ParseTransactionRequest decodes the Body of a [Request].
@@ -44,9 +44,8 @@ func ParseTransactionRequest(body []byte) (TransactionRequest, error) {
 		}
 	case TransactionSave:
 		r.Name = c.transactionName()
-	case TransactionPromote:
 	default:
-		c.fail(malformed("unknown request %d", r.Op))
+		r.Data = c.rest
 	}
 	return r, c.finish("a transaction manager request")
 }
@@ -67,6 +66,8 @@ func (r TransactionRequest) Append(dst []byte) []byte {
 		dst = appendTransactionName(append(dst, 1, r.Isolation), r.NextName)
 	case TransactionSave:
 		dst = appendTransactionName(dst, r.Name)
+	default:
+		dst = append(dst, r.Data...)
 	}
 	return dst
 }

@@ -23,7 +23,7 @@ type Offer struct {
 	// Encryption is TLSLoginOnly to let the client choose, or TLSFull to insist.
 	// Either also accepts TDS 8.0.
 	Encryption tds.TLSMode
-	MARS       bool // follow the login with AcceptStream
+	MARS       bool // follow the login with AcceptStream or OnEachStream
 	FedAuth    bool // answer FEDAUTHREQUIRED
 }
 
@@ -95,10 +95,14 @@ func GrantLogin(acknowledged tds.Features, extra ...[]byte) Step {
 		size := min(max(int(cmp.Or(p.Login.PacketSize, tds.DefaultPacketSize)), tds.MinPacketSize), tds.MaxPacketSize)
 		collation := tds.DefaultCollation()
 		p.Dialect = tds.NewDialect(p.Login.Version, acknowledged)
+		if p.Dialect.Version == tds.Version80 {
+			// go-mssqldb takes 8.0's number for an old version, and would round times to datetime.
+			p.Dialect.Version = tds.Version74
+		}
 		b := tds.EnvChange{Type: tds.EnvDatabase, New: cmp.Or(p.Login.Database, "master"), Old: "master"}.Append(nil)
 		b = tds.EnvChange{Type: tds.EnvCollation, NewBytes: collation[:]}.Append(b)
 		b = tds.EnvChange{Type: tds.EnvLanguage, New: "us_english"}.Append(b)
-		b = tds.LoginAck{Version: p.Login.Version, Program: "Microsoft SQL Server", ProgramVersion: [4]byte{16, 0, 0x03, 0xE8}}.Append(b)
+		b = tds.LoginAck{Version: p.Dialect.Version, Program: "Microsoft SQL Server", ProgramVersion: [4]byte{16, 0, 0x03, 0xE8}}.Append(b)
 		b = tds.EnvChange{Type: tds.EnvPacketSize, New: strconv.Itoa(size), Old: strconv.Itoa(p.PacketSize)}.Append(b)
 		if len(acknowledged) > 0 {
 			b = tds.AppendFeatureAck(b, acknowledged)
@@ -119,14 +123,40 @@ func RefuseLogin() Step {
 	}, HangUp())
 }
 
+func (p *Peer) multiplex() *smp.Server {
+	// The multiplexer ends when the server closes the socket.
+	return smp.NewServer(struct {
+		io.ReadWriter
+		io.Closer
+	}{p.stream, p.socket})
+}
+
 // AcceptStream switches to MARS, and plays the rest of the script on the first stream.
 func AcceptStream() Step {
+	return func(p *Peer) error { return p.use(p.multiplex().Accept()) }
+}
+
+// OnEachStream switches to MARS, and plays the steps on every stream until the connection ends.
+func OnEachStream(steps ...Step) Step {
 	return func(p *Peer) error {
-		// The multiplexer ends when the server closes the socket.
-		mars := smp.NewServer(struct {
-			io.ReadWriter
-			io.Closer
-		}{p.stream, p.socket})
-		return p.use(mars.Accept())
+		mars := p.multiplex()
+		var streams sync.WaitGroup
+		defer streams.Wait()
+		for {
+			stream, err := mars.Accept()
+			if errors.Is(err, smp.ErrProtocol) {
+				return err
+			} else if err != nil {
+				return errHungUp
+			}
+			peer := *p
+			peer.stream, peer.reader = stream, tds.NewReader(stream)
+			streams.Go(func() {
+				defer stream.Close()
+				if err := p.server.play(&peer, steps, func() {}); err != nil {
+					p.server.t.Errorf("scripted server, stream %d: %v", stream.ID(), err)
+				}
+			})
+		}
 	}
 }
