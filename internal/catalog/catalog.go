@@ -1,0 +1,114 @@
+// Package catalog asks the backend about objects, principals and changes: through the monitor
+// login's own connections (Monitor), or in a user's live session (Probe, MayAlter, ViewerRights).
+//
+// An error, an unexpected NULL or a missing row is always an error, never "none".
+package catalog
+
+import (
+	"context"
+	"database/sql"
+	"strconv"
+	"strings"
+
+	"github.com/tdscache/tdscache/internal/tsql"
+)
+
+// A Row holds every value as text. A bit is "0" or "1".
+type Row []sql.NullString
+
+// A Querier runs a batch and returns its result sets, the empty ones included.
+type Querier interface {
+	Query(ctx context.Context, batch string) ([][]Row, error)
+}
+
+// Platform is a kind of backend.
+type Platform uint8
+
+// The platforms. Azure SQL Managed Instance behaves as SQLServer.
+const (
+	SQLServer Platform = iota
+	AzureSQL
+	Fabric
+	Synapse
+	Babelfish
+)
+
+// String returns the product's name.
+func (p Platform) String() string {
+	return [...]string{"SQL Server", "Azure SQL", "Fabric", "Synapse", "Babelfish"}[p]
+}
+
+func (p Platform) dialect() *dialect {
+	return [...]*dialect{&sqlServer, &azureSQL, &fabric, &synapse, &babelfish}[p]
+}
+
+// A dialect is one platform's queries. A query that is empty does not exist there.
+type dialect struct {
+	platform Platform
+
+	// For the monitor.
+	setup, identity string
+	databases       string
+	pulse, gate     string
+	stateGrant      string // lets the monitor run pulse and gate
+	counters        bool
+	sight, objects  string
+	tables          string
+	find, writes    string
+
+	// For a user's session.
+	scope, session, access string
+	mayAlter, viewer       string
+}
+
+// A Ref names an object.
+type Ref struct {
+	ID           int64
+	Schema, Name string
+}
+
+// String returns the quoted two-part name.
+func (r Ref) String() string { return tsql.QuoteName(r.Schema) + "." + tsql.QuoteName(r.Name) }
+
+// A Table is a base table.
+type Table struct {
+	ID           int64
+	Schema, Name string
+	// Tracked says that it has Change Tracking, and that the monitor may read it.
+	Tracked bool
+}
+
+// String returns the quoted two-part name.
+func (t Table) String() string { return Ref{Schema: t.Schema, Name: t.Name}.String() }
+
+// expand fills in a query's words in braces, in one pass, so that a name which holds such a word stays text.
+func expand(query string, wordsAndValues ...string) string {
+	return strings.NewReplacer(wordsAndValues...).Replace(query)
+}
+
+func number(n int64) string { return strconv.FormatInt(n, 10) }
+
+func join[T any](items []T, separator string, text func(T) string) string {
+	parts := make([]string, len(items))
+	for i, item := range items {
+		parts[i] = text(item)
+	}
+	return strings.Join(parts, separator)
+}
+
+func forIDs(query string, ids []int64) string { return expand(query, "{ids}", join(ids, ", ", number)) }
+
+// forTable fills in a quoted name: as {table} to read from it, and as the string {name}.
+func forTable(query, table, word, value string) string {
+	return expand(query, "{table}", table, "{name}", tsql.QuoteString(table), word, value)
+}
+
+// numbered returns a derived table of each name's position, i, and an expression for it.
+// Synapse has no VALUES in FROM.
+func numbered(names []string, column string, expression func(string) string) string {
+	rows := make([]string, len(names))
+	for i, name := range names {
+		rows[i] = "SELECT " + strconv.Itoa(i) + " AS i, " + expression(name) + " AS " + column
+	}
+	return strings.Join(rows, " UNION ALL ")
+}

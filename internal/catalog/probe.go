@@ -1,0 +1,170 @@
+package catalog
+
+import (
+	"context"
+	"strings"
+
+	"github.com/tdscache/tdscache/internal/tsql"
+)
+
+// An Answer is what a user's session says of itself and of some names.
+type Answer struct {
+	Session *SessionFacts
+	// Access answers the names in order. It is empty if asking would have opened a transaction.
+	Access []Access
+}
+
+// SessionFacts are a session's identity and settings. Under IMPLICIT_TRANSACTIONS with no
+// transaction open, only Options, TranCount, Language, DateFirst and TextSize are set.
+type SessionFacts struct {
+	Options, TranCount                   int
+	Database, Login, OriginalLogin, User string
+	Impersonated                         bool // by EXECUTE AS or an application role
+	Language, DateFormat                 string
+	DateFirst, Isolation                 int
+	TextSize                             int64
+	Replica                              bool // the database is read-only
+	Server                               string
+	// Extra holds the platform's other settings that change results.
+	Extra string
+}
+
+// Access is what a name means in a session, and whether its user may use it.
+type Access struct {
+	// ID is zero if the name does not resolve to a visible object of the current database.
+	ID int64
+	// Allowed means SELECT on the object and every column, or EXECUTE on a scalar function or procedure.
+	Allowed bool
+	// Partial means SELECT on every column but DeniedColumns.
+	Partial       bool
+	DeniedColumns []string
+}
+
+// A Viewer is whose requests a user may see.
+type Viewer struct {
+	Login string
+	// AllRowsOf holds the databases where the user has VIEW DATABASE STATE or ALTER.
+	AllRowsOf   []string
+	ServerState bool
+}
+
+// scoped wraps statements so that they open no implicit transaction and ignore SET ROWCOUNT.
+func (d *dialect) scoped(statements string) string {
+	return "EXEC sp_executesql " + tsql.QuoteString(d.scope+statements)
+}
+
+// Probe asks a user's session, in one batch, what quoted names resolve to and whether they may
+// be used, and optionally for its facts. It changes nothing in the session but @@ROWCOUNT and @@ERROR.
+func Probe(ctx context.Context, q Querier, platform Platform, names []string, withSession bool) (Answer, error) {
+	d := platform.dialect()
+	var statements []string
+	if withSession {
+		statements = append(statements, d.session)
+	}
+	if len(names) > 0 {
+		statements = append(statements, expand(d.access, "{names}", numbered(names, "id", resolve)))
+	}
+	if statements == nil {
+		return Answer{}, nil
+	}
+	batch := "IF " + outsideImplicitSQL + " " + d.scoped(strings.Join(statements, ";\n"))
+	r := ask(ctx, q, settingsSQL+";\n"+batch).one()
+	facts := &SessionFacts{Options: r.int(), TranCount: r.int(), Language: r.text(), DateFirst: r.int(), TextSize: r.int64()}
+	var answer Answer
+	if withSession {
+		answer.Session = facts
+	}
+	const implicitTransactions = 2
+	if facts.Options&implicitTransactions == 0 || facts.TranCount > 0 {
+		if withSession {
+			facts.read(r.one())
+		}
+		if len(names) > 0 {
+			answer.Access = readAccess(r, len(names))
+		}
+	}
+	if err := r.end(); err != nil {
+		return Answer{}, err
+	}
+	return answer, nil
+}
+
+// resolve returns an expression for a name's object id. Ids are unique only within a database,
+// so a name that leads elsewhere has none.
+func resolve(text string) string {
+	name, err := tsql.ParseName(text)
+	if err != nil || name.Server != "" || name.IsTemp() {
+		return "CAST(NULL AS int)"
+	}
+	id := "OBJECT_ID(" + tsql.QuoteString(name.String()) + ")"
+	if name.Database == "" {
+		return id
+	}
+	return "CASE WHEN DB_ID(" + tsql.QuoteString(name.Database) + ") = DB_ID() THEN " + id + " END"
+}
+
+func (s *SessionFacts) read(r *reply) {
+	s.Database, s.Login, s.OriginalLogin, s.User = r.text(), r.optional().String, r.text(), r.text()
+	applicationRole := r.bool()
+	s.Impersonated = applicationRole || !strings.EqualFold(s.Login, s.OriginalLogin)
+	s.Replica, s.Server, s.Extra = r.text() != readWrite, r.text(), r.text()
+	s.DateFormat, s.Isolation = r.text(), r.int()
+}
+
+func readAccess(r *reply, names int) []Access {
+	access, columns := make([]Access, names), make([]int, names)
+	answered := 0
+	for range r.rows() {
+		i := r.index(names)
+		access[i].ID, access[i].Allowed, columns[i] = r.int64Or(0), r.bool(), r.int()
+		answered++
+	}
+	if answered != names {
+		r.fail("a name was not answered")
+	}
+	for range r.rows() {
+		a := &access[r.index(names)]
+		a.DeniedColumns = append(a.DeniedColumns, r.text())
+	}
+	for i := range access {
+		a := &access[i]
+		denied := len(a.DeniedColumns)
+		a.Allowed = a.Allowed && a.ID != 0 && denied == 0
+		if a.Partial = denied > 0 && denied < columns[i]; !a.Partial {
+			a.DeniedColumns = nil
+		}
+	}
+	return access
+}
+
+// MayAlter asks a user's session whether it has ALTER on a database, or on its current one if
+// the name is empty. An unknown database has no name, and is not allowed.
+func MayAlter(ctx context.Context, q Querier, platform Platform, database string) (canonicalName string, allowed bool, err error) {
+	name := "DB_NAME()"
+	if database != "" {
+		name = tsql.QuoteString(database)
+	}
+	d := platform.dialect()
+	r := ask(ctx, q, d.scoped(expand(d.mayAlter, "{database}", name)))
+	for range r.rows() {
+		canonicalName, allowed = r.text(), r.bool()
+	}
+	if err := r.end(); err != nil {
+		return "", false, err
+	}
+	return canonicalName, allowed, nil
+}
+
+// ViewerRights asks a user's session whose requests it may see.
+func ViewerRights(ctx context.Context, q Querier, platform Platform) (Viewer, error) {
+	d := platform.dialect()
+	r := ask(ctx, q, d.scoped(d.viewer)).one()
+	viewer := Viewer{Login: r.text(), ServerState: r.bool()}
+	for range r.rows() {
+		viewer.AllRowsOf = append(viewer.AllRowsOf, r.text())
+	}
+	if err := r.end(); err != nil {
+		return Viewer{}, err
+	}
+	return viewer, nil
+}
