@@ -38,6 +38,16 @@ func (p Platform) String() string {
 	return [...]string{"SQL Server", "Azure SQL", "Fabric", "Synapse", "Babelfish"}[p]
 }
 
+// Detect asks any session what its server is.
+func Detect(ctx context.Context, q Querier) (Platform, error) {
+	r := ask(ctx, q, platformSQL).one()
+	engineEdition := r.int()
+	if r.optional().String == "1" {
+		return Babelfish, r.end()
+	}
+	return map[int]Platform{5: AzureSQL, 6: Synapse, 11: Fabric, 12: AzureSQL}[engineEdition], r.end()
+}
+
 func (p Platform) dialect() *dialect {
 	return [...]*dialect{&sqlServer, &azureSQL, &fabric, &synapse, &babelfish}[p]
 }

@@ -29,7 +29,7 @@ type conn struct {
 	broken bool
 
 	*dialect
-	login, user, server string
+	login, user, database, server string
 	// incarnation is read once: a restart, failover, restore or drop ends the connection.
 	incarnation string
 	// anonymous says that the incarnation is this connection's own, and is lost with it.
@@ -87,28 +87,14 @@ func connect(ctx context.Context, backend dsn.Backend, database string) (*conn, 
 	return c, nil
 }
 
-func platformOf(engineEdition int, babelfish string) Platform {
-	switch {
-	case babelfish == "1":
-		return Babelfish
-	case engineEdition == 5, engineEdition == 12:
-		return AzureSQL
-	case engineEdition == 6:
-		return Synapse
-	case engineEdition == 11:
-		return Fabric
-	}
-	return SQLServer
-}
-
 func (c *conn) introduce(ctx context.Context) error {
-	r := ask(ctx, c, platformSQL).one()
-	c.dialect = platformOf(r.int(), r.optional().String).dialect()
-	if err := r.end(); err != nil {
+	platform, err := Detect(ctx, c)
+	if err != nil {
 		return err
 	}
-	r = ask(ctx, c, c.setup+";\n"+principalSQL+";\n"+c.identity).one()
-	c.login, c.user, c.server = r.text(), r.text(), r.text()
+	c.dialect = platform.dialect()
+	r := ask(ctx, c, c.setup+";\n"+principalSQL+";\n"+c.identity).one()
+	c.login, c.user, c.database, c.server = r.text(), r.text(), r.text(), r.text()
 	c.incarnation = c.server
 	for _, part := range r.one().row {
 		c.incarnation += " " + part.String

@@ -79,6 +79,7 @@ func (d *Database) Describe(ctx context.Context, ids []int64, rowsWanted int64) 
 			return nil, err
 		}
 		for _, n := range g {
+			n.Database = c.database
 			if n.Kind != eligibility.Table || n.System {
 				continue
 			}

@@ -3,6 +3,7 @@ package catalog
 import (
 	"context"
 	"strings"
+	"time"
 
 	"github.com/tdscache/tdscache/internal/tsql"
 )
@@ -167,4 +168,17 @@ func ViewerRights(ctx context.Context, q Querier, platform Platform) (Viewer, er
 		return Viewer{}, err
 	}
 	return viewer, nil
+}
+
+// Clock asks a session for its GETDATE() and GETUTCDATE(). Both are wall-clock readings, labelled UTC.
+func Clock(ctx context.Context, q Querier) (local, utc time.Time, err error) {
+	r := ask(ctx, q, clockSQL).one()
+	read := func() time.Time {
+		t, err := time.Parse(time.DateTime, r.text())
+		if err != nil {
+			r.fail("a value is not a time")
+		}
+		return t
+	}
+	return read(), read(), r.end()
 }

@@ -27,7 +27,7 @@ var sqlServer = dialect{
 
 const platformSQL = `SELECT CAST(SERVERPROPERTY('EngineEdition') AS int), CAST(SERVERPROPERTY('Babelfish') AS nvarchar(10))`
 
-const principalSQL = `SELECT SUSER_SNAME(), USER_NAME(), ` + serverNameSQL
+const principalSQL = `SELECT SUSER_SNAME(), USER_NAME(), DB_NAME(), ` + serverNameSQL
 
 const databasesSQL = `SELECT name FROM sys.databases WHERE state = 0 AND HAS_DBACCESS(name) = 1 ORDER BY name`
 
