@@ -30,6 +30,9 @@ func trustedCertificate(t *testing.T) string {
 
 // echo answers sp_executesql with the values of its parameters.
 func echo(r tdstest.Request) []byte {
+	if r.Type == tds.PacketAttention { // the driver cancels if it closes the rows before their end
+		return tdstest.Done(tds.DoneAttention)
+	}
 	var row []tds.Value
 	for _, p := range r.Calls[0].Params[2:] {
 		row = append(row, p.Value)

@@ -3,6 +3,7 @@ package tds
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -40,6 +41,14 @@ func TestPreloginKeepsUnknownOptions(t *testing.T) {
 	want := unhex("01 0010 0001 77 0011 0002 04 0013 0001 FF 01 ABCD 01")
 	if got := edited.Append(nil); !bytes.Equal(got, want) || !edited.MARS() || original.Encryption() != EncryptOff {
 		t.Errorf("got %X, want %X; the original is now %v", got, want, original)
+	}
+}
+
+func TestEndlessListsInALoginAreRefused(t *testing.T) {
+	_, preloginErr := ParsePrelogin(make(Prelogin, 256).Append(nil))
+	_, loginErr := ParseLogin7(Login7{Features: make(Features, 256)}.Append(nil))
+	if !errors.Is(preloginErr, ErrMalformed) || !errors.Is(loginErr, ErrMalformed) {
+		t.Errorf("PRELOGIN: %v; LOGIN7: %v", preloginErr, loginErr)
 	}
 }
 

@@ -45,6 +45,9 @@ func ParsePrelogin(payload []byte) (Prelogin, error) {
 		if c.err != nil {
 			return nil, c.finish("PRELOGIN")
 		}
+		if len(p) == preloginTerminator {
+			return nil, malformed("more PRELOGIN options than there are ids")
+		}
 		start, n := int(be.Uint16(entry)), int(be.Uint16(entry[2:]))
 		if n == 0 {
 			start = 0

@@ -87,8 +87,8 @@ const (
 	noExecSeparator = 0xFE
 	// maxParams is well above the 2,100 that a server accepts. With maxCalls it
 	// bounds the memory that a message of tiny parameters can claim.
-	maxParams = 1 << 18
-	maxCalls  = 1 << 18
+	maxParams = 1 << 16
+	maxCalls  = 1 << 16
 )
 
 // Call is one procedure call in an RPC message (2.2.6.6).
