@@ -55,6 +55,8 @@ type Object struct {
 	ID           int64
 	Schema, Name string
 	Kind         Kind
+	// Database is the object's own. Three-part names in Definition may name no other.
+	Database string
 
 	// Definition is the CREATE statement of a view, function or procedure, or
 	// empty when it is encrypted or hidden.

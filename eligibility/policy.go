@@ -6,7 +6,12 @@
 // Statement, Value for each text parameter, Session, Objects and Result.
 package eligibility
 
-import "time"
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
 
 // RuleSet chooses how much is cached.
 type RuleSet uint8
@@ -33,25 +38,165 @@ type Policy struct {
 	Babelfish bool
 }
 
+// waives reports whether a rule does not apply under the policy.
+func (p *Policy) waives(rule Rule) bool {
+	return rule.FabricOnly() && p.Rules == Extended || rule == ClockWord && !p.Babelfish || rule == Audited && p.AllowAudited
+}
+
+// A judgement keeps the first rule that fails and, for Explain, all of them.
+type judgement struct {
+	policy  *Policy
+	first   Verdict
+	explain bool
+	all     []Verdict
+}
+
+func (p *Policy) judge() judgement { return judgement{policy: p, first: accepted} }
+
+// wants reports whether a failure of the rule would be recorded.
+func (j *judgement) wants(rule Rule) bool {
+	return (j.explain || j.first.Cacheable()) && !j.policy.waives(rule)
+}
+
+func (j *judgement) fail(v Verdict) {
+	switch {
+	case !j.wants(v.Rule):
+	case j.explain:
+		j.all = append(j.all, v)
+	default:
+		j.first = v
+	}
+}
+
 // Statement judges the text alone, for a session in the given database.
-func (p *Policy) Statement(s *Statement, database string) Verdict { return Verdict{} }
+func (p *Policy) Statement(s *Statement, database string) Verdict {
+	j := p.judge()
+	j.statement(s, database)
+	return j.first
+}
+
+func (j *judgement) statement(s *Statement, database string) {
+	later := 0
+	for ; later < len(s.found) && s.found[later].Rule < CrossDatabase; later++ {
+		j.fail(s.found[later])
+	}
+	for _, m := range s.mentions {
+		if m.database != "" && !strings.EqualFold(m.database, database) {
+			j.fail(Verdict{CrossDatabase, m.database, m.offset})
+		}
+	}
+	for _, v := range s.found[later:] {
+		j.fail(v)
+	}
+}
 
 // Value judges the value of a text parameter. Only Babelfish has a rule for it.
-func (p *Policy) Value(text string) Verdict { return Verdict{} }
+func (p *Policy) Value(text string) Verdict {
+	if p.Babelfish && hasClockWord(text) {
+		return Verdict{Rule: ClockWord, Detail: "a parameter"}
+	}
+	return accepted
+}
 
 // Session judges the session, and whether the statement's SETs would change it.
-func (p *Policy) Session(s *Statement, session Session) Verdict { return Verdict{} }
+func (p *Policy) Session(s *Statement, session Session) Verdict {
+	j := p.judge()
+	j.session(s, session)
+	return j.first
+}
+
+func (j *judgement) session(s *Statement, session Session) {
+	for _, check := range sessionRules {
+		if !j.wants(check.rule) {
+			continue
+		}
+		if fails, detail := check.fails(session, j.policy.Babelfish); fails {
+			j.fail(Verdict{Rule: check.rule, Detail: detail})
+		}
+	}
+	for _, set := range s.sets {
+		if holds, _ := set.holdsIn(session); !holds {
+			j.fail(Verdict{ChangesSession, "SET " + set.name, set.offset})
+		}
+	}
+}
 
 // Objects judges everything that the statement reaches.
-func (p *Policy) Objects(s *Statement, c *Closure) Verdict { return Verdict{} }
+func (p *Policy) Objects(s *Statement, c *Closure) Verdict {
+	j := p.judge()
+	j.objects(s, c)
+	return j.first
+}
+
+func (j *judgement) objects(s *Statement, c *Closure) {
+	for _, table := range j.policy.ExcludedTables {
+		name := foldName(table)
+		_, withoutDatabase, _ := strings.Cut(name, ".")
+		object, excluded := c.spelled[name]
+		if !excluded && strings.Contains(withoutDatabase, ".") {
+			object, excluded = c.spelled[withoutDatabase]
+		}
+		if excluded {
+			j.fail(Verdict{Excluded, table, s.offsetOf(object)})
+		}
+	}
+	for _, f := range c.found {
+		if j.wants(f.Rule) && (j.policy.Babelfish || !f.onlyOnBabelfish) {
+			j.fail(Verdict{f.Rule, f.Detail, s.offsetOf(f.object)})
+		}
+	}
+	if c.largest < j.policy.MinTableRows && j.wants(SmallTables) {
+		j.fail(Verdict{Rule: SmallTables, Detail: fmt.Sprintf("the largest has %d of %d", c.largest, j.policy.MinTableRows)})
+	}
+}
+
+// replayable are the types whose bytes mean the same to every session.
+var replayable = strings.Fields(`
+	bit tinyint smallint int bigint real float decimal numeric smallmoney money
+	date time smalldatetime datetime datetime2 datetimeoffset char varchar nchar nvarchar
+	binary varbinary timestamp uniqueidentifier sql_variant xml json vector udt null`)
+
+// pointerTypes carry pointers into SQL Server's pages. Babelfish has no such
+// pointers, and gives the type text to ordinary results, such as CONCAT's.
+var pointerTypes = []string{"text", "ntext", "image"}
 
 // Result judges a finished reply.
-func (p *Policy) Result(c *Closure, r Result) Verdict { return Verdict{} }
+func (p *Policy) Result(c *Closure, r Result) Verdict {
+	if v := p.Size(r.Rows, r.Bytes); !v.Cacheable() {
+		return v
+	}
+	for _, name := range r.Types {
+		if safe := slices.Contains(replayable, name) || p.Babelfish && slices.Contains(pointerTypes, name); !safe {
+			return Verdict{Rule: UnsupportedType, Detail: name}
+		}
+	}
+	if p.Rules == Extended && c.largest < p.MinTableRows && r.Duration < p.MinDuration {
+		return Verdict{Rule: TooCheap, Detail: p.MinDuration.String()}
+	}
+	return accepted
+}
 
 // Size judges a reply that is still arriving, so that a fill can be dropped early.
-func (p *Policy) Size(rows, bytes int64) Verdict { return Verdict{} }
+func (p *Policy) Size(rows, bytes int64) Verdict {
+	switch {
+	case p.MaxResultBytes > 0 && bytes > p.MaxResultBytes:
+		return Verdict{Rule: TooManyBytes, Detail: fmt.Sprintf("%d bytes", p.MaxResultBytes)}
+	case p.MaxResultRows > 0 && rows > p.MaxResultRows && !p.waives(TooManyRows):
+		return Verdict{Rule: TooManyRows, Detail: fmt.Sprint(p.MaxResultRows)}
+	}
+	return accepted
+}
 
-// Explain returns every rule that fails. The session and the closure may be nil.
+// Explain returns every rule that fails before the query runs, each for up to 16
+// places in a text. The session and the closure may be nil.
 func (p *Policy) Explain(s *Statement, database string, session *Session, c *Closure) []Verdict {
-	return nil
+	j := judgement{policy: p, explain: true}
+	j.statement(s, database)
+	if session != nil {
+		j.session(s, *session)
+	}
+	if c != nil {
+		j.objects(s, c)
+	}
+	return j.all
 }

@@ -4,7 +4,7 @@ package eligibility
 // value is the safe answer. Store a rule by name: only the names are stable.
 type Rule uint8
 
-// Rules that a Policy applies.
+// The rules. Of several that fail at one stage, the earliest here is reported.
 const (
 	NotUnderstood Rule = iota
 	Cacheable
@@ -18,7 +18,6 @@ const (
 	SystemObject
 	TemporaryTable
 	MetadataFunction
-	NoTable
 	CrossDatabase
 	VariantCast
 	RuntimeConstant
@@ -26,11 +25,12 @@ const (
 	ClockWord
 	TimeTravel
 	LockingHint
+	NoTable
 	ProcedureCall
-	Batch
 	CorrelationWrapper
-	DateCast
+	Batch
 	Today
+	DateCast
 	SettingFunction
 	WindowFunction
 	OrderByOutsideOutput

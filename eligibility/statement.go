@@ -1,39 +1,192 @@
 package eligibility
 
-// A Statement is what the rules need to know of one request. It is immutable.
-type Statement struct{}
+import (
+	"crypto/sha256"
+	"slices"
+	"strings"
 
-// Analyze reads a batch, or the text of a parameterized statement.
-func Analyze(text string, quotedIdentifier bool) *Statement { return &Statement{} }
+	"github.com/tdscache/tdscache/internal/tsql"
+)
+
+// A Statement is what the rules need to know of one request. It is immutable,
+// and keeps neither the text nor its syntax tree.
+type Statement struct {
+	found    findings
+	needs    Needs
+	normal   [sha256.Size]byte
+	ordered  bool
+	names    []string
+	mentions []mention // of each name, the first
+	sets     []setting
+	casts    []castVariable
+	columns  []string
+}
+
+type mention struct {
+	database, object string
+	offset           int
+}
+
+// Analyze reads a batch, or the text of a parameterized statement, as a session
+// with that QUOTED_IDENTIFIER setting would.
+func Analyze(text string, quotedIdentifier bool) *Statement {
+	options := tsql.Options{QuotedIdentifierOff: !quotedIdentifier}
+	r := newReader(false)
+	batch := r.parse(text, options)
+	if batch == nil {
+		return r.finish(text)
+	}
+	body := batch.Statements
+	id := correlationID(body)
+	if id != nil {
+		r.note(CorrelationWrapper, "", body[0])
+		r.needs.ClearsCorrelationID = true
+		body = body[1 : len(body)-1]
+	}
+	r.statements(body...)
+	if id != nil && r.returns {
+		r.note(ChangesSession, "RETURN before client_correlation_id is cleared", id)
+	}
+	r.shape(body)
+	for _, query := range r.results {
+		r.orderBy(query, text, options)
+	}
+	s := r.finish(normalForm(batch, id, options))
+	s.columns = namedColumns(batch)
+	s.ordered = len(r.results) > 0 && !r.needs.PerPrincipal &&
+		!slices.ContainsFunc(r.results, func(q *tsql.Query) bool { return len(q.OrderBy) == 0 })
+	return s
+}
+
+// shape judges a request's statements as a whole.
+func (r *reader) shape(body []tsql.Statement) {
+	if len(r.results) == 0 && !r.needs.PerPrincipal && !r.mayWrite {
+		r.found.add(NotSelect, "it returns no rows", 0)
+	}
+	for i, statement := range body {
+		switch statement.(type) {
+		case *tsql.SelectStatement, *tsql.Exec:
+			if i == 0 {
+				continue
+			}
+		}
+		r.note(Batch, "", statement)
+		return
+	}
+}
+
+func normalForm(batch *tsql.Batch, correlationID *tsql.Literal, options tsql.Options) string {
+	if correlationID != nil {
+		if blank, err := tsql.Parse(batch.Text[:correlationID.Start]+" N'' "+batch.Text[correlationID.End:], options); err == nil {
+			batch = blank
+		}
+	}
+	return batch.NormalForm()
+}
 
 // AnalyzeCall describes a remote procedure call by name.
-func AnalyzeCall(procedure string) *Statement { return &Statement{} }
+func AnalyzeCall(procedure string) *Statement {
+	r := newReader(false)
+	name, err := tsql.ParseName(procedure)
+	if err != nil {
+		r.notUnderstood(err)
+	} else {
+		r.exec(&tsql.Exec{Procedure: name})
+	}
+	// No batch has this normal form, as the lexer refuses a NUL.
+	return r.finish("\x00" + name.String())
+}
+
+func (r *reader) finish(normalForm string) *Statement {
+	s := &Statement{needs: r.needs, normal: sha256.Sum256([]byte(normalForm)), sets: r.sets, casts: r.casts}
+	seen := map[string]bool{}
+	for _, ref := range r.references {
+		if name := ref.name.String(); !seen[name] {
+			seen[name] = true
+			s.names = append(s.names, name)
+			s.mentions = append(s.mentions, mention{strings.Clone(ref.name.Database), strings.Clone(ref.name.Object), ref.name.Start})
+		}
+	}
+	slices.Sort(s.names)
+	namesAnother := slices.ContainsFunc(r.found, func(v Verdict) bool {
+		return v.Rule == SystemObject || v.Rule == TemporaryTable || v.Rule == CrossDatabase
+	})
+	if len(s.names) == 0 && !namesAnother && !r.mayWrite {
+		r.found.add(NoTable, "", 0)
+	}
+	r.found.sort()
+	s.found = r.found
+	return s
+}
 
 // WithParameters returns the statement as run with these declarations, such as "@p1 int, @p2 date".
-func (s *Statement) WithParameters(declarations string) *Statement { return s }
+func (s *Statement) WithParameters(declarations string) *Statement {
+	if strings.TrimSpace(declarations) == "" {
+		return s
+	}
+	var found findings
+	parameters, err := tsql.ParseParameters(declarations)
+	if err != nil {
+		found.add(NotUnderstood, "the parameters' declarations", 0)
+	}
+	for _, parameter := range parameters {
+		if parameter.Type == nil || !parameter.Type.BuiltIn {
+			found.add(UnsupportedRequest, "parameter "+parameter.Name+" has a table or user-defined type", 0)
+			continue
+		}
+		if literal, ok := parameter.Default.(*tsql.Literal); ok && hasClockWord(literal.Value) {
+			found.add(ClockWord, parameter.Name, 0)
+		}
+		for _, cast := range s.casts {
+			if strings.EqualFold(cast.name, parameter.Name) {
+				found.add(castRule(parameter.Type), parameter.Name, cast.offset)
+			}
+		}
+	}
+	if len(found) == 0 {
+		return s
+	}
+	declared := *s
+	declared.found = slices.Concat(s.found, found)
+	declared.found.sort()
+	return &declared
+}
 
 // Names returns the distinct, sorted, bracket-quoted names of the tables, views,
 // functions and procedures that the text mentions. The caller must not change it.
-func (s *Statement) Names() []string { return nil }
+func (s *Statement) Names() []string { return s.names }
 
-// Normal returns the SHA-256 of the text's normal form.
-func (s *Statement) Normal() [32]byte { return [32]byte{} }
+// Normal returns the SHA-256 of the text without its comments, its spacing, the
+// case of its reserved words, and Power BI's correlation id.
+func (s *Statement) Normal() [32]byte { return s.normal }
 
 // Ordered reports whether every result has an ORDER BY.
-func (s *Statement) Ordered() bool { return false }
+func (s *Statement) Ordered() bool { return s.ordered }
 
-// Avoids reports whether the statement provably needs none of these columns.
-func (s *Statement) Avoids(deniedColumns []string) bool { return false }
+// Needs says what serving the statement takes. With a nil closure it covers the text alone.
+func (s *Statement) Needs(c *Closure) Needs {
+	if c == nil {
+		return s.needs
+	}
+	return s.needs.and(c.needs)
+}
 
-// Needs says what serving the statement takes.
-func (s *Statement) Needs(c *Closure) Needs { return Needs{} }
+func (n Needs) and(more Needs) Needs {
+	return Needs{
+		PerPrincipal:        n.PerPrincipal || more.PerPrincipal,
+		LocalDate:           n.LocalDate || more.LocalDate,
+		UTCDate:             n.UTCDate || more.UTCDate,
+		DirtyReads:          n.DirtyReads || more.DirtyReads,
+		ClearsCorrelationID: n.ClearsCorrelationID || more.ClearsCorrelationID,
+	}
+}
 
-// A Closure is what the rules need to know of a set of objects and of everything
-// that they reach. It is immutable, and serves every statement and Policy.
-type Closure struct{}
-
-// NewClosure reads the objects' definitions.
-func NewClosure(objects []Object) *Closure { return &Closure{} }
-
-// ReadOnly reports whether running the closure's procedures provably changes no data.
-func (c *Closure) ReadOnly() bool { return false }
+// offsetOf returns where the text mentions an object, or zero.
+func (s *Statement) offsetOf(object string) int {
+	for _, m := range s.mentions {
+		if strings.EqualFold(m.object, object) {
+			return m.offset
+		}
+	}
+	return 0
+}

@@ -125,7 +125,7 @@ func (s *splitter) isOurView(name tsql.ObjectName) bool {
 }
 
 func (s *splitter) bypassed() bool {
-	return slices.ContainsFunc(tsql.Comments(s.text), func(c string) bool { return strings.EqualFold(c, bypassComment) })
+	return slices.ContainsFunc(tsql.Comments(s.text), func(c string) bool { return strings.Contains(strings.ToLower(c), bypassComment) })
 }
 
 // dynamic looks inside EXEC ('..') and EXEC sp_executesql N'..'.

@@ -1,0 +1,110 @@
+package eligibility
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/tdscache/tdscache/internal/tsql"
+)
+
+var (
+	localClocks = []string{"GETDATE", "SYSDATETIME", "CURRENT_TIMESTAMP", "CURRENT_DATE"}
+	utcClocks   = []string{"GETUTCDATE", "SYSUTCDATETIME"}
+
+	// wholeDays are the date parts that the time of day cannot affect.
+	wholeDays = strings.Fields("YEAR YY YYYY QUARTER QQ Q MONTH MM M DAYOFYEAR DY Y DAY DD D WEEK WK WW WEEKDAY DW W ISO_WEEK ISOWK ISOWW")
+
+	// CONVERT's styles that print no time, and those that start with yyyy-mm-dd.
+	dateStyles      = []int{1, 2, 3, 4, 5, 6, 7, 10, 11, 12, 23, 101, 102, 103, 104, 105, 106, 107, 110, 111, 112}
+	dateFirstStyles = []int{20, 21, 120, 121, 126}
+)
+
+// datedOperands returns the operands of which a node uses only the date.
+func datedOperands(node tsql.Node) []tsql.Expr {
+	switch n := node.(type) {
+	case *tsql.Cast:
+		if n.Type.Name == "date" || printsOnlyDate(n) {
+			return []tsql.Expr{n.X}
+		}
+	case *tsql.Call:
+		switch n.BuiltIn {
+		case "CURRENT_DATE":
+			return []tsql.Expr{n}
+		case "YEAR", "MONTH", "DAY", "EOMONTH":
+			return n.Args[:min(1, len(n.Args))]
+		case "DATEPART", "DATENAME", "DATETRUNC", "DATEDIFF", "DATEDIFF_BIG":
+			if countsWholeDays(n) {
+				return n.Args[1:]
+			}
+		}
+	}
+	return nil
+}
+
+func printsOnlyDate(c *tsql.Cast) bool {
+	style, ok := integer(c.Style)
+	if !ok || !strings.HasSuffix(c.Func, "CONVERT") || !strings.HasSuffix(c.Type.Name, "char") {
+		return false
+	}
+	cutAfterDate := len(c.Type.Args) == 1 && c.Type.Args[0] <= len("yyyy-mm-dd")
+	return slices.Contains(dateStyles, style) || cutAfterDate && slices.Contains(dateFirstStyles, style)
+}
+
+func countsWholeDays(call *tsql.Call) bool {
+	if len(call.Args) < 2 {
+		return false
+	}
+	part, ok := call.Args[0].(*tsql.Keyword)
+	return ok && slices.Contains(wholeDays, part.Word)
+}
+
+// clockIn returns the clock that an expression is, give or take whole days, or nil.
+func clockIn(e tsql.Expr) *tsql.Call {
+	switch n := unparen(e).(type) {
+	case *tsql.Binary:
+		if _, whole := integer(n.Right); whole && (n.Op == "+" || n.Op == "-") {
+			return clockIn(n.Left)
+		}
+	case *tsql.Call:
+		if n.BuiltIn == "DATEADD" && len(n.Args) == 3 && countsWholeDays(n) {
+			return clockIn(n.Args[2])
+		}
+		if slices.Contains(localClocks, n.BuiltIn) || slices.Contains(utcClocks, n.BuiltIn) {
+			return n
+		}
+	}
+	return nil
+}
+
+func integer(e tsql.Expr) (int, bool) {
+	literal, ok := unparen(e).(*tsql.Literal)
+	if !ok || literal.Kind != tsql.IntegerLiteral {
+		return 0, false
+	}
+	n, err := strconv.Atoi(literal.Value)
+	return n, err == nil
+}
+
+func unparen(e tsql.Expr) tsql.Expr {
+	for {
+		paren, ok := e.(*tsql.Paren)
+		if !ok {
+			return e
+		}
+		e = paren.X
+	}
+}
+
+// hasClockWord looks at every word, as PostgreSQL also reads 'today 10:00' as a time.
+func hasClockWord(text string) bool {
+	for word := range strings.FieldsFuncSeq(text, func(r rune) bool { return !unicode.IsLetter(r) }) {
+		for _, clock := range [...]string{"now", "today", "tomorrow", "yesterday"} {
+			if strings.EqualFold(word, clock) {
+				return true
+			}
+		}
+	}
+	return false
+}

@@ -1,0 +1,214 @@
+package eligibility
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/tdscache/tdscache/internal/tsql"
+)
+
+// scan reads an expression, or a statement that holds no other statements.
+// Of the tables, it leaves out those that are only the target of a write.
+func (r *reader) scan(root tsql.Node, targets ...tsql.TableSource) {
+	if root == nil {
+		return
+	}
+	for _, read := range tsql.Reads(root) {
+		if _, isFunction := read.Source.(*tsql.TableFunction); isFunction {
+			r.refer(read.Name, asFunction)
+		} else if !slices.Contains(targets, read.Source) {
+			r.refer(read.Name, asTable)
+		}
+	}
+	tsql.Inspect(root, func(node tsql.Node) bool {
+		for _, operand := range datedOperands(node) {
+			if clock := clockIn(operand); clock != nil {
+				r.dated[clock] = true
+			}
+		}
+		switch n := node.(type) {
+		case *tsql.OptionClause:
+			r.queryHints(n)
+			return false
+		case tsql.Expr:
+			r.expression(n)
+		case tsql.TableSource:
+			r.source(n)
+		default:
+			r.clause(n)
+		}
+		return true
+	})
+}
+
+func (r *reader) expression(e tsql.Expr) {
+	switch n := e.(type) {
+	case *tsql.Call:
+		r.call(n)
+	case *tsql.Cast:
+		r.cast(n)
+	case *tsql.SystemVariable:
+		r.note(builtInRule(n.Name), n.Name, n)
+	case *tsql.Literal:
+		if n.IsString() && hasClockWord(n.Value) {
+			r.note(ClockWord, "", n)
+		}
+	case *tsql.Method:
+		if !readsOwnXML(n) {
+			r.note(Nondeterministic, "method "+n.Name, n)
+		}
+	case *tsql.AtTimeZone:
+		r.note(Nondeterministic, "AT TIME ZONE", n)
+	case *tsql.NextValue:
+		r.refuse(Nondeterministic, "NEXT VALUE FOR", n)
+	case *tsql.ODBCEscape:
+		// {t ..} takes today's date, and {fn ..} has functions of its own.
+		if n.Kind == "T" || n.Kind == "FN" {
+			r.note(Nondeterministic, "ODBC escape "+n.Kind, n)
+		}
+	case *tsql.ColumnRef, *tsql.Variable, *tsql.Star, *tsql.Keyword, *tsql.Paren, *tsql.Unary, *tsql.Binary,
+		*tsql.Logical, *tsql.IsNull, *tsql.Between, *tsql.Like, *tsql.In, *tsql.Quantified, *tsql.Exists,
+		*tsql.Subquery, *tsql.Case, *tsql.Collate, *tsql.Grouping:
+	default:
+		r.refuse(NotUnderstood, kindOf(n), n)
+	}
+}
+
+// readsOwnXML recognizes (SELECT .. FOR XML ..).value(..), the old way to join strings.
+func readsOwnXML(m *tsql.Method) bool {
+	subquery, ok := unparen(m.X).(*tsql.Subquery)
+	return ok && subquery.Query.For != nil && subquery.Query.For.Kind == "XML"
+}
+
+func (r *reader) call(n *tsql.Call) {
+	rule := builtInRule(n.BuiltIn)
+	switch {
+	case n.BuiltIn == "":
+		r.refer(n.Name, asFunction)
+		rule = Cacheable
+	case r.dated[n]:
+		rule = Today
+		utc := slices.Contains(utcClocks, n.BuiltIn)
+		r.needs.UTCDate = r.needs.UTCDate || utc
+		r.needs.LocalDate = r.needs.LocalDate || !utc
+	case strings.HasSuffix(n.BuiltIn, "CHECKSUM") && slices.ContainsFunc(n.Args, is[*tsql.Star]):
+		rule = Nondeterministic
+	}
+	r.note(rule, n.BuiltIn, n)
+	if rule != WindowFunction && (n.Over != nil || len(n.WithinGroup) > 0) {
+		r.note(WindowFunction, n.Name.Object, n)
+	}
+}
+
+func (r *reader) cast(n *tsql.Cast) {
+	r.note(castRule(n.Type), n.Func, n)
+	if v, ok := unparen(n.X).(*tsql.Variable); ok {
+		r.casts = append(r.casts, castVariable{strings.Clone(v.Name), n.Start})
+	}
+}
+
+func castRule(t *tsql.DataType) Rule {
+	switch {
+	case !t.BuiltIn:
+		return Nondeterministic
+	case t.Name == "date":
+		return DateCast
+	case t.Name == "sql_variant":
+		return VariantCast
+	}
+	return Cacheable
+}
+
+func (r *reader) source(s tsql.TableSource) {
+	switch n := s.(type) {
+	case *tsql.Table:
+		r.table(n)
+	case *tsql.TableFunction:
+		if n.Receiver != nil {
+			r.note(Nondeterministic, "method "+n.Name.Object, n)
+		} else if n.BuiltIn != "" {
+			rule := builtInRule(n.BuiltIn)
+			r.note(rule, n.BuiltIn, n)
+			// A remote query can be anything.
+			r.mayWrite = r.mayWrite || rule == CrossDatabase
+		}
+	case *tsql.DMLTable:
+		r.refuse(r.writeRule(), kindOf(n.Statement), n)
+	case *tsql.DerivedTable, *tsql.ValuesTable, *tsql.Join, *tsql.ParenTable, *tsql.Pivot:
+	default:
+		r.refuse(NotUnderstood, kindOf(n), n)
+	}
+}
+
+func (r *reader) table(n *tsql.Table) {
+	if n.IsVariable && !r.inModule && !r.variables[strings.ToLower(n.Name.Object)] {
+		r.note(TemporaryTable, n.Name.Object, n)
+	}
+	if n.SystemTime != nil {
+		r.note(TimeTravel, "FOR SYSTEM_TIME", n.SystemTime)
+	}
+	if n.Sample != nil {
+		r.note(Nondeterministic, "TABLESAMPLE", n.Sample)
+	}
+	for _, hint := range n.Hints {
+		rule, listed := tableHints[hint.Name]
+		if !listed {
+			rule = LockingHint
+		}
+		r.note(rule, hint.Name, hint)
+	}
+}
+
+func (r *reader) clause(node tsql.Node) {
+	switch n := node.(type) {
+	case *tsql.ForClause:
+		if n.Kind == "BROWSE" {
+			r.note(Nondeterministic, "FOR BROWSE", n)
+		}
+	case *tsql.Parameter:
+		r.variables[strings.ToLower(n.Name)] = true
+		r.storedType(n.Type)
+	case *tsql.ColumnDef:
+		r.storedType(n.Type)
+	}
+}
+
+// storedType refuses types that can fill themselves in: a row version, or a
+// user's type, whose defaults and code are out of sight.
+func (r *reader) storedType(t *tsql.DataType) {
+	if t != nil && (!t.BuiltIn || t.Name == "timestamp" || t.Name == "rowversion") {
+		r.note(Nondeterministic, "type "+t.Name, t)
+	}
+}
+
+func (r *reader) queryHints(clause *tsql.OptionClause) {
+	for _, hint := range clause.Hints {
+		switch {
+		case hint.Name == "USE HINT" && slices.ContainsFunc(hint.Args, isBypassHint):
+			r.note(BypassHint, "", hint)
+		case strings.HasPrefix(hint.Name, "FOR TIMESTAMP"):
+			r.note(TimeTravel, "FOR TIMESTAMP AS OF", hint)
+		case hint.Name == "TABLE HINT":
+			r.note(LockingHint, hint.Name, hint)
+		}
+	}
+}
+
+func isBypassHint(name *tsql.Option) bool {
+	return strings.EqualFold(name.Text(), "DISABLE_RESULT_SET_CACHE")
+}
+
+func is[T tsql.Expr](e tsql.Expr) bool {
+	_, ok := e.(T)
+	return ok
+}
+
+// kindOf names a node for a reason's detail: *tsql.CreateTable is CREATE TABLE.
+func kindOf(node tsql.Node) string {
+	name := strings.TrimPrefix(fmt.Sprintf("%T", node), "*tsql.")
+	return strings.ToUpper(wordBoundary.ReplaceAllString(name, "$1 $2"))
+}
+
+var wordBoundary = regexp.MustCompile(`([a-z])([A-Z])`)

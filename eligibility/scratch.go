@@ -1,0 +1,125 @@
+package eligibility
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/tdscache/tdscache/internal/tsql"
+)
+
+// scratchWork reads a statement that changes only table variables, or temporary
+// tables that end with the module. It reports false for any other.
+func (r *reader) scratchWork(statement tsql.Statement) bool {
+	switch n := statement.(type) {
+	case *tsql.Insert:
+		if n.Exec != nil {
+			r.exec(n.Exec)
+		}
+		return r.write(n, n.Target, n.With, n.Outputs, nil)
+	case *tsql.Update:
+		return r.write(n, n.Target, n.With, n.Outputs, n.From)
+	case *tsql.Delete:
+		return r.write(n, n.Target, n.With, n.Outputs, n.From)
+	case *tsql.Merge:
+		return r.write(n, n.Target, n.With, n.Outputs, nil)
+	case *tsql.CreateTable:
+		r.scan(n)
+		return r.createTemp(n.Name)
+	case *tsql.CreateIndex:
+		return r.ownsTemp(n.Table)
+	case *tsql.Truncate:
+		return r.ownsTemp(n.Table)
+	case *tsql.Drop:
+		return n.Kind == "TABLE" && r.dropTemps(n.Names)
+	}
+	return false
+}
+
+func (r *reader) createTemp(name tsql.ObjectName) bool {
+	if !r.inModule || !name.IsBare() || !name.IsTemp() || strings.HasPrefix(name.Object, "##") {
+		return false
+	}
+	r.temps = append(r.temps, name.Object)
+	return true
+}
+
+func (r *reader) dropTemps(names []tsql.ObjectName) bool {
+	for _, name := range names {
+		if !r.ownsTemp(name) {
+			return false
+		}
+		r.temps = slices.DeleteFunc(r.temps, func(temp string) bool { return strings.EqualFold(temp, name.Object) })
+	}
+	return true
+}
+
+func (r *reader) write(statement tsql.Statement, target tsql.TableSource, with *tsql.With, outputs []*tsql.Output, from []tsql.TableSource) bool {
+	written := []tsql.TableSource{resolveAlias(target, from)}
+	for _, output := range outputs {
+		if output.Into != nil {
+			written = append(written, output.Into)
+		}
+	}
+	for _, source := range written {
+		table, ok := source.(*tsql.Table)
+		if !ok || !table.IsVariable && !r.ownsTemp(table.Name) || defines(with, table.Name.Object) {
+			return false
+		}
+	}
+	r.scan(statement, target)
+	return true
+}
+
+func defines(with *tsql.With, name string) bool {
+	return with != nil && slices.ContainsFunc(with.CTEs, func(cte *tsql.CTE) bool { return strings.EqualFold(cte.Name, name) })
+}
+
+// resolveAlias returns the source that the target of UPDATE or DELETE stands
+// for, or nil where that depends on the collation.
+func resolveAlias(target tsql.TableSource, from []tsql.TableSource) tsql.TableSource {
+	table, ok := target.(*tsql.Table)
+	if !ok || !table.Name.IsBare() {
+		return target
+	}
+	for _, source := range joined(from...) {
+		if name := exposedName(source); name == table.Name.Object {
+			return source
+		} else if strings.EqualFold(name, table.Name.Object) {
+			return nil
+		}
+	}
+	return target
+}
+
+// joined returns the sources of one FROM clause, without its joins and parentheses.
+func joined(from ...tsql.TableSource) (sources []tsql.TableSource) {
+	for _, source := range from {
+		switch n := source.(type) {
+		case *tsql.Join:
+			sources = append(sources, joined(n.Left, n.Right)...)
+		case *tsql.ParenTable:
+			sources = append(sources, joined(n.Source)...)
+		default:
+			sources = append(sources, n)
+		}
+	}
+	return sources
+}
+
+// exposedName returns the name that qualifies a source's columns.
+func exposedName(source tsql.TableSource) string {
+	switch n := source.(type) {
+	case *tsql.Table:
+		return cmp.Or(n.Alias, n.Name.Object)
+	case *tsql.TableFunction:
+		return cmp.Or(n.Alias, n.Name.Object)
+	case *tsql.DerivedTable:
+		return n.Alias
+	case *tsql.ValuesTable:
+		return n.Alias
+	case *tsql.Pivot:
+		return n.Alias
+	}
+	return ""
+}

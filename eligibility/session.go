@@ -1,0 +1,145 @@
+package eligibility
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/tdscache/tdscache/internal/tsql"
+)
+
+const (
+	implicitTransactions = 2 // its bit of @@OPTIONS
+	isolationLevel       = "TRANSACTION ISOLATION LEVEL"
+)
+
+// switches are the ON/OFF options of @@OPTIONS. Drivers and SSMS differ on those
+// without a default here, so either value counts as the default.
+var switches = []struct {
+	name     string
+	bit      int
+	standard string
+	advice   string
+}{
+	{name: "CURSOR_CLOSE_ON_COMMIT", bit: 4},
+	{name: "ANSI_WARNINGS", bit: 8, standard: "ON"},
+	{name: "ANSI_PADDING", bit: 16, standard: "ON"},
+	{name: "ANSI_NULLS", bit: 32, standard: "ON"},
+	{name: "ARITHABORT", bit: 64},
+	{name: "ARITHIGNORE", bit: 128, standard: "OFF"},
+	{name: "QUOTED_IDENTIFIER", bit: 256, standard: "ON", advice: "; sqlcmd -I turns it on"},
+	{name: "NOCOUNT", bit: 512},
+	{name: "ANSI_NULL_DFLT_ON", bit: 1024},
+	{name: "ANSI_NULL_DFLT_OFF", bit: 2048},
+	{name: "CONCAT_NULL_YIELDS_NULL", bit: 4096, standard: "ON"},
+	{name: "NUMERIC_ROUNDABORT", bit: 8192, standard: "OFF"},
+	{name: "XACT_ABORT", bit: 16384},
+}
+
+// modes are the options that rule a session out while they are ON.
+var modes = []string{
+	"FMTONLY", "NOEXEC", "PARSEONLY", "NO_BROWSETABLE", "FORCEPLAN", "SHOWPLAN_ALL", "SHOWPLAN_TEXT", "SHOWPLAN_XML",
+	"STATISTICS IO", "STATISTICS TIME", "STATISTICS PROFILE", "STATISTICS XML",
+}
+
+var isolationNames = map[Isolation]string{
+	ReadUncommitted: "READ UNCOMMITTED", ReadCommitted: "READ COMMITTED", RepeatableRead: "REPEATABLE READ",
+	Serializable: "SERIALIZABLE", Snapshot: "SNAPSHOT",
+}
+
+// sessionRules are tried in order. Each returns whether it fails, and on what.
+var sessionRules = []struct {
+	rule  Rule
+	fails func(s Session, babelfish bool) (bool, string)
+}{
+	{ExplicitTransaction, func(s Session, _ bool) (bool, string) { return s.InTransaction, "" }},
+	{UnsafeTransaction, func(s Session, _ bool) (bool, string) {
+		return s.InTransaction && (!s.OnlyRead || s.Isolation != ReadCommitted), ""
+	}},
+	{ImplicitTransaction, func(s Session, _ bool) (bool, string) {
+		return !s.InTransaction && s.Options&implicitTransactions != 0, ""
+	}},
+	{SessionMode, func(s Session, _ bool) (bool, string) { return len(s.Modes) > 0, strings.Join(s.Modes, ", ") }},
+	{SessionMode, func(s Session, _ bool) (bool, string) { return s.RowCount < 0, "ROWCOUNT" }},
+	{DirtyRead, func(s Session, _ bool) (bool, string) { return s.Isolation == ReadUncommitted, "READ UNCOMMITTED" }},
+	{Impersonation, func(s Session, _ bool) (bool, string) { return s.Impersonated, "" }},
+	{SessionSetting, changedSwitches},
+	{SessionSetting, func(s Session, _ bool) (bool, string) { return s.Isolation > ReadCommitted, isolationLevel }},
+	{SessionSetting, func(s Session, _ bool) (bool, string) { return s.RowCount > 0, "ROWCOUNT" }},
+	{SessionSetting, func(s Session, _ bool) (bool, string) {
+		return !strings.EqualFold(s.Language, "us_english") && !strings.EqualFold(s.Language, "English"), "LANGUAGE"
+	}},
+	{SessionSetting, func(s Session, _ bool) (bool, string) { return s.DateFirst != 7, "DATEFIRST" }},
+	{SessionSetting, func(s Session, babelfish bool) (bool, string) {
+		atLogin := babelfish && strings.EqualFold(s.DateFormat, "ymd")
+		return !atLogin && !strings.EqualFold(s.DateFormat, "mdy"), "DATEFORMAT"
+	}},
+}
+
+func changedSwitches(s Session, _ bool) (bool, string) {
+	var changed []string
+	for _, option := range switches {
+		if value := onOff(s.Options&option.bit != 0); option.standard != "" && value != option.standard {
+			changed = append(changed, option.name+" "+value+option.advice)
+		}
+	}
+	return len(changed) > 0, strings.Join(changed, ", ")
+}
+
+func onOff(on bool) string {
+	if on {
+		return "ON"
+	}
+	return "OFF"
+}
+
+// A setting is one SET in a request.
+type setting struct {
+	name, value string
+	offset      int
+}
+
+// holdsIn reports whether the SET would change nothing, and whether a Session can tell.
+func (set setting) holdsIn(s Session) (holds, known bool) {
+	switch set.name {
+	case isolationLevel:
+		return set.value == isolationNames[s.Isolation], true
+	case "DATEFORMAT":
+		return strings.EqualFold(set.value, s.DateFormat), true
+	case "DATEFIRST":
+		return isNumber(set.value, int64(s.DateFirst)), true
+	case "TEXTSIZE":
+		return isNumber(set.value, int64(s.TextSize)), true
+	case "ROWCOUNT":
+		return isNumber(set.value, s.RowCount), true
+	}
+	for _, option := range switches {
+		if option.name == set.name {
+			return set.value == onOff(s.Options&option.bit != 0), true
+		}
+	}
+	return len(s.Modes) == 0, set.value == "OFF" && slices.Contains(modes, set.name)
+}
+
+func isNumber(text string, want int64) bool {
+	n, err := strconv.ParseInt(text, 10, 64)
+	return err == nil && n == want
+}
+
+func (r *reader) set(n *tsql.Setting) {
+	value := (&tsql.Option{Value: n.Value}).Text()
+	set := setting{strings.Clone(n.Name), strings.Clone(value), n.Start}
+	if set.name == isolationLevel && value == isolationNames[ReadUncommitted] {
+		r.note(DirtyRead, value, n)
+	}
+	_, known := set.holdsIn(Session{})
+	switch {
+	case r.inModule && (known || slices.Contains([]string{"LANGUAGE", "LOCK_TIMEOUT", "DEADLOCK_PRIORITY"}, set.name)):
+		// The server undoes these when the module returns, but Babelfish keeps the isolation level.
+		r.setsIsolation = r.setsIsolation || set.name == isolationLevel
+	case known && value != "":
+		r.sets = append(r.sets, set)
+	default:
+		r.refuse(ChangesSession, "SET "+set.name, n)
+	}
+}
