@@ -124,7 +124,7 @@ func (r *reader) findBypassComment(text string, options tsql.Options) {
 
 // refer records a name for the catalog to resolve, unless the name alone rules it out.
 func (r *reader) refer(name tsql.ObjectName, use use) {
-	rule := Cacheable
+	var rule Rule
 	switch {
 	case name.IsTemp() && use == asTable && r.ownsTemp(name):
 		return

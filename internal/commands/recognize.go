@@ -124,8 +124,8 @@ func (s *splitter) isOurView(name tsql.ObjectName) bool {
 	return slices.Contains(ownViews, view) || slices.Contains(fabricViews, view) && !s.bypassed()
 }
 
-func (s *splitter) bypassed() bool {
-	return slices.ContainsFunc(tsql.Comments(s.text), func(c string) bool { return strings.Contains(strings.ToLower(c), bypassComment) })
+func hasBypassComment(text string) bool {
+	return slices.ContainsFunc(tsql.Comments(text), func(c string) bool { return strings.Contains(strings.ToLower(c), bypassComment) })
 }
 
 // dynamic looks inside EXEC ('..') and EXEC sp_executesql N'..'.

@@ -3,6 +3,7 @@ package commands
 import (
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/tdscache/tdscache/internal/tsql"
 )
@@ -19,6 +20,7 @@ func Steps(text string, batch *tsql.Batch, options tsql.Options) ([]Step, error)
 		return editedWhole(text, markBypass(edits)), nil
 	}
 	s := splitter{text: text, options: options, edits: edits}
+	s.bypassed = sync.OnceValue(func() bool { return hasBypassComment(text) })
 	for _, statement := range batch.Statements {
 		if err := s.add(statement); err != nil {
 			return nil, err
@@ -56,6 +58,7 @@ func definesModule(statement tsql.Statement) bool {
 type splitter struct {
 	text       string
 	options    tsql.Options
+	bypassed   func() bool
 	edits      []edit
 	steps      []Step
 	statements [][]tsql.Statement // of each step
@@ -113,8 +116,8 @@ func (s *splitter) shareEdits() {
 // checkNested refuses a command that the backend's control flow would have to decide on.
 func (s *splitter) checkNested(outer tsql.Statement) (err error) {
 	tsql.Inspect(outer, func(node tsql.Node) bool {
-		if err != nil {
-			return false
+		if err != nil || node == outer {
+			return err == nil
 		}
 		switch n := node.(type) {
 		case tsql.Statement:
