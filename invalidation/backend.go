@@ -28,6 +28,8 @@ type Pulse struct {
 	NeedsGate bool
 	// Unavailable says what to do about an empty Data.
 	Unavailable string
+	// Server is the server's name for itself.
+	Server string
 }
 
 // Table is a base table.

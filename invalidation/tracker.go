@@ -37,6 +37,9 @@ type Reading struct {
 // asOf is as good as reading it now.
 func (r *Reading) Covers(asOf Moment) bool { return asOf >= r.since }
 
+// Server is the name of the server that answered.
+func (r *Reading) Server() string { return r.pulse.Server }
+
 // SameBackend reports that no restart, failover or restore lies between two readings.
 func (r *Reading) SameBackend(other *Reading) bool {
 	return r.pulse.Incarnation == other.pulse.Incarnation

@@ -65,8 +65,8 @@ func TestOversizedEntryFlushesNothing(t *testing.T) {
 	c := newCache(t, Options{MemoryBytes: 100_000})
 	put(t, c, keyOf(1), entryOf("d", 10))
 	fill := lead(t, c, keyOf(2), "d")
-	if err := fill.Publish(entryOf("d", 90_000)); !errors.Is(err, ErrTooLarge) || !fill.Refused() {
-		t.Fatalf("Publish = %v, refused %v", err, fill.Refused())
+	if err := fill.Publish(entryOf("d", 90_000)); !errors.Is(err, ErrTooLarge) || fill.Abandoned() {
+		t.Fatalf("Publish = %v, abandoned %v", err, fill.Abandoned())
 	}
 	if c.Get(keyOf(1), noon) == nil || c.Get(keyOf(2), noon) != nil {
 		t.Fatal("want the small entry and not the large one")
@@ -96,8 +96,8 @@ func TestOneLeaderAndTakeover(t *testing.T) {
 	}
 	first.Abandon()
 	<-waited.Done()
-	if waited.Refused() {
-		t.Fatal("an abandoned fill counts as refused")
+	if !waited.Abandoned() {
+		t.Fatal("the waiters are not told to take over")
 	}
 	put(t, c, keyOf(1), entryOf("d", 10))
 	if fill, _ := c.Begin(keyOf(1), "d", nil); fill != nil {

@@ -16,6 +16,8 @@ type Entry struct {
 	Reply    []byte
 	Stamp    [64]byte // the state of the backend that Reply was read from
 	Database string
+	Command  string // the query, for people to read
+	Login    string // who ran it
 	Tables   []string
 	Rows     int64
 	Cost     time.Duration // how long the backend took
@@ -31,7 +33,7 @@ type Entry struct {
 const entryOverhead = 448
 
 // Size is what the entry counts against the memory limit.
-func (e *Entry) Size() int64 { return int64(cap(e.Reply)) + entryOverhead }
+func (e *Entry) Size() int64 { return int64(cap(e.Reply)+len(e.Command)) + entryOverhead }
 
 // Hit counts one use of the entry, which puts off its idle expiry.
 func (e *Entry) Hit(now time.Time) {

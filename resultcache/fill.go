@@ -11,12 +11,12 @@ var (
 // Fill is the duty to produce one key's entry. Its leader ends it with exactly
 // one of Publish, Abandon and Refuse.
 type Fill struct {
-	cache    *Cache
-	key      Key
-	database string
-	done     chan struct{}
-	revoked  bool // guarded by cache.mu
-	refused  bool // written before done is closed
+	cache     *Cache
+	key       Key
+	database  string
+	done      chan struct{}
+	revoked   bool // guarded by cache.mu
+	abandoned bool // written before done is closed
 }
 
 // Begin makes the caller the leader of key's fill, or returns the fill that is
@@ -39,9 +39,8 @@ func (c *Cache) Begin(key Key, database string, seen *Entry) (fill *Fill, leader
 // Done is closed when the fill has ended, in whichever way.
 func (f *Fill) Done() <-chan struct{} { return f.done }
 
-// Refused reports, after Done, that the result cannot be stored, so that the
-// waiters had better run the query side by side than take turns at it.
-func (f *Fill) Refused() bool { return f.refused }
+// Abandoned reports, after Done, that the leader never saw the whole result.
+func (f *Fill) Abandoned() bool { return f.abandoned }
 
 // Publish stores e, which the cache now owns, and releases the waiters.
 func (f *Fill) Publish(e *Entry) error {
@@ -62,17 +61,18 @@ func (f *Fill) Publish(e *Entry) error {
 	return nil
 }
 
-// Abandon releases the waiters, one of which takes over.
+// Abandon releases the waiters, so that one of them takes over.
 func (f *Fill) Abandon() {
+	f.abandoned = true
+	f.Refuse()
+}
+
+// Refuse releases the waiters because the result cannot be stored. They had
+// better run the query side by side than take turns at it.
+func (f *Fill) Refuse() {
 	f.cache.mu.Lock()
 	defer f.cache.mu.Unlock()
 	f.end()
-}
-
-// Refuse releases the waiters, and tells them that another try is futile.
-func (f *Fill) Refuse() {
-	f.refused = true
-	f.Abandon()
 }
 
 func (f *Fill) end() {

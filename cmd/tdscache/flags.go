@@ -1,0 +1,162 @@
+package main
+
+import (
+	"fmt"
+	"log/slog"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/alecthomas/kong"
+	"github.com/dustin/go-humanize"
+
+	"github.com/tdscache/tdscache/eligibility"
+	"github.com/tdscache/tdscache/invalidation"
+	"github.com/tdscache/tdscache/proxy"
+)
+
+type backendFlag struct {
+	Backend string `required:"" placeholder:"DSN" help:"The server and the monitor login, in URL or ADO form."`
+}
+
+// cachingFlags can also be set for each database in the config file.
+type cachingFlags struct {
+	Rules         ruleSet             `default:"fabric" help:"Which queries are cached: fabric or extended."`
+	MinTableRows  uint32              `default:"${min_table_rows}" help:"A query must read a table of this many rows."`
+	MaxResultRows uint32              `default:"${max_result_rows}" help:"Larger results are not stored under the fabric rules."`
+	MaxResultSize byteSize            `default:"${max_result_size}" help:"Larger results are not stored."`
+	MinDuration   duration            `default:"${min_duration}" help:"Under the extended rules, slower queries are stored however small their tables."`
+	Changes       invalidation.Source `default:"auto" help:"How changes are found: auto, log, change-tracking, counters, version-table or proxy."`
+	MaxStaleness  duration            `default:"0" help:"How old a hit may be. At 0, each hit is checked with the backend."`
+	TTL           duration            `default:"0" help:"The longest life of an entry. 0 is no limit."`
+	AllowAudited  bool                `help:"Cache objects under SELECT auditing, although hits are not audited."`
+	ExcludeTables []string            `placeholder:"TABLE" help:"Never cache queries that read these tables."`
+}
+
+// proxyFlags are shared by serve and demo.
+type proxyFlags struct {
+	Listen  string `default:"127.0.0.1:14330" help:"Where clients connect."`
+	HTTP    string `default:"127.0.0.1:14380" help:"Where the status page, metrics and API listen. Empty: nowhere."`
+	DataDir string `placeholder:"DIR" help:"Folder for settings, history and the generated certificate. Default: tdscache in the user's configuration folder."`
+
+	TLSCert     string `placeholder:"FILE" help:"PEM or PFX certificate, reloaded when it changes. Default: a self-signed one."`
+	TLSKey      string `placeholder:"FILE" help:"PEM key, if the certificate's file lacks it."`
+	TLSPassword string `placeholder:"TEXT" help:"Password of the PFX file."`
+	RequireTLS  bool   `help:"Refuse clients that do not encrypt."`
+
+	Caching             cachingFlags `embed:""`
+	ExcludeLogins       []string     `placeholder:"LOGIN" help:"Never cache for these logins."`
+	ExcludeApplications []string     `placeholder:"NAME" help:"Never cache for these application names."`
+	MemorySize          byteSize     `default:"${memory_size}" help:"Memory for results."`
+	IdleExpiry          duration     `default:"${idle_expiry}" help:"Entries unused for this long are dropped."`
+	Observe             bool         `help:"Serve nothing; record what would have hit, and compare it with the live answer."`
+	HitMessage          bool         `default:"true" help:"Send 'Result set cache was used' with a hit (default). --hit-message=false turns it off."`
+
+	Node             string   `placeholder:"NAME" help:"This proxy's name in the history. Default: the host's name."`
+	HistoryRetention duration `default:"${history_retention}" help:"How long history is kept."`
+	HistorySize      byteSize `default:"${history_size}" help:"How much history is kept."`
+	HistoryLiterals  bool     `default:"true" help:"Keep the literals of statements in the history (default). --history-literals=false turns it off."`
+
+	MaxConnections  uint32     `default:"${max_connections}" help:"Further clients get an error."`
+	LoginTimeout    duration   `default:"${login_timeout}" help:"How long a client may take to log in."`
+	ShutdownTimeout duration   `default:"30s" help:"How long running requests may take to finish after SIGTERM."`
+	LogLevel        slog.Level `default:"info" help:"debug, info, warn or error."`
+}
+
+func flagDefaults() kong.Vars {
+	d := proxy.DefaultConfig()
+	return kong.Vars{
+		"min_table_rows":    strconv.FormatInt(d.Caching.Policy.MinTableRows, 10),
+		"max_result_rows":   strconv.FormatInt(d.Caching.Policy.MaxResultRows, 10),
+		"max_result_size":   byteSize(d.Caching.Policy.MaxResultBytes).String(),
+		"min_duration":      d.Caching.Policy.MinDuration.String(),
+		"memory_size":       byteSize(d.MemoryBytes).String(),
+		"idle_expiry":       d.IdleExpiry.String(),
+		"history_retention": d.History.Retention.String(),
+		"history_size":      byteSize(d.History.MaxBytes).String(),
+		"max_connections":   strconv.Itoa(d.MaxConnections),
+		"login_timeout":     d.LoginTimeout.String(),
+	}
+}
+
+func (f cachingFlags) config() proxy.Caching {
+	return proxy.Caching{
+		Policy: eligibility.Policy{
+			Rules:          eligibility.RuleSet(f.Rules),
+			MinTableRows:   int64(f.MinTableRows),
+			MaxResultRows:  int64(f.MaxResultRows),
+			MaxResultBytes: int64(f.MaxResultSize),
+			MinDuration:    time.Duration(f.MinDuration),
+			AllowAudited:   f.AllowAudited,
+			ExcludedTables: f.ExcludeTables,
+		},
+		Changes:      f.Changes,
+		MaxStaleness: time.Duration(f.MaxStaleness),
+		TTL:          time.Duration(f.TTL),
+	}
+}
+
+func (f proxyFlags) config(in *invocation, backend string) (proxy.Config, error) {
+	c := proxy.DefaultConfig()
+	c.Backend, c.DataDir = backend, f.DataDir
+	c.TLSCert, c.TLSKey, c.TLSPassword, c.RequireTLS = f.TLSCert, f.TLSKey, f.TLSPassword, f.RequireTLS
+	c.Caching, c.ExcludedLogins, c.ExcludedApplications = f.Caching.config(), f.ExcludeLogins, f.ExcludeApplications
+	c.MemoryBytes, c.IdleExpiry = int64(f.MemorySize), time.Duration(f.IdleExpiry)
+	c.Observe, c.HitMessage = f.Observe, f.HitMessage
+	c.History = proxy.History{Node: f.Node, Retention: time.Duration(f.HistoryRetention), MaxBytes: int64(f.HistorySize), NoLiterals: !f.HistoryLiterals}
+	if c.History.Node == "" {
+		c.History.Node, _ = os.Hostname() // a node without a name works as well
+	}
+	c.MaxConnections, c.LoginTimeout = int(f.MaxConnections), time.Duration(f.LoginTimeout)
+	c.Logger = f.logger(in)
+
+	sections, err := in.file.perDatabase(f.Caching)
+	c.Databases = map[string]proxy.Caching{}
+	for database, flags := range sections {
+		c.Databases[database] = flags.config()
+	}
+	return c, err
+}
+
+func (f proxyFlags) logger(in *invocation) *slog.Logger {
+	return slog.New(slog.NewTextHandler(in.stderr, &slog.HandlerOptions{Level: f.LogLevel}))
+}
+
+type byteSize int64
+
+func (s byteSize) String() string { return strings.ReplaceAll(humanize.IBytes(uint64(s)), " ", "") }
+
+func (s *byteSize) UnmarshalText(text []byte) error {
+	n, err := humanize.ParseBytes(string(text))
+	// The library drops commas, which would read 1,5GiB as 15 GiB.
+	if *s = byteSize(n); err != nil || *s < 0 || strings.Contains(string(text), ",") {
+		return fmt.Errorf("%q is not a size such as 512MiB or 1.5GB", text)
+	}
+	return nil
+}
+
+// duration is never negative, and can be given in whole days.
+type duration time.Duration
+
+func (d *duration) UnmarshalText(text []byte) error {
+	typed, unit := strings.ToLower(strings.ReplaceAll(string(text), " ", "")), time.Duration(1)
+	if days, ok := strings.CutSuffix(typed, "d"); ok {
+		typed, unit = days+"h", 24
+	}
+	parsed, err := time.ParseDuration(typed)
+	if *d = duration(parsed * unit); err != nil || *d < 0 {
+		return fmt.Errorf("%q is not a duration such as 500ms, 10s, 24h or 30d", text)
+	}
+	return nil
+}
+
+type ruleSet eligibility.RuleSet
+
+func (r *ruleSet) UnmarshalText(text []byte) error {
+	set, ok := map[string]eligibility.RuleSet{"fabric": eligibility.Fabric, "extended": eligibility.Extended}[strings.ToLower(string(text))]
+	if *r = ruleSet(set); !ok {
+		return fmt.Errorf("%q is not a rule set; use fabric or extended", text)
+	}
+	return nil
+}

@@ -1,0 +1,78 @@
+// SQL Server's self-signed certificates can have negative serial numbers.
+//go:debug x509negativeserial=1
+
+// Command tdscache is a proxy that gives a SQL Server backend result set caching.
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"regexp"
+	"strings"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+)
+
+type commandLine struct {
+	Config string `placeholder:"FILE" help:"YAML file whose keys are the flags' names. Flags and the environment override it."`
+
+	Demo    demoCommand    `cmd:"" help:"Run the proxy in front of an embedded sample warehouse."`
+	Serve   serveCommand   `cmd:"" help:"Run the proxy in front of a server."`
+	Version versionCommand `cmd:"" help:"Print the version."`
+}
+
+// invocation is what a subcommand is run with.
+type invocation struct {
+	ctx            context.Context
+	stdout, stderr io.Writer
+	file           *configFile
+}
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	// The first signal lets running requests finish. The second one kills.
+	context.AfterFunc(ctx, stop)
+	if err := run(ctx, os.Args[1:], os.Stdout, os.Stderr); err != nil {
+		fmt.Fprintln(os.Stderr, "tdscache:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
+	if len(args) == 0 {
+		args = []string{"--help"}
+	}
+	file := &configFile{}
+	parser, err := kong.New(&commandLine{},
+		kong.Name("tdscache"),
+		kong.Description("Result set caching for any server that speaks SQL Server's protocol."),
+		kong.DefaultEnvars("TDSCACHE"),
+		kong.Writers(stdout, stderr),
+		kong.Resolvers(file),
+		flagDefaults(),
+	)
+	if err != nil {
+		return err
+	}
+	command, err := parser.Parse(args)
+	if err != nil {
+		return fmt.Errorf("%s (see tdscache --help)", withoutSecrets(err.Error(), args))
+	}
+	return command.Run(&invocation{ctx: ctx, stdout: stdout, stderr: stderr, file: file})
+}
+
+var holdsPassword = regexp.MustCompile(`(?i)://.*@|(password|pwd)\s*=`)
+
+// withoutSecrets hides a connection string that a usage error repeats, as when --backend was left out.
+func withoutSecrets(message string, args []string) string {
+	for _, arg := range args {
+		if holdsPassword.MatchString(arg) {
+			message = strings.ReplaceAll(message, arg, "<connection string>")
+		}
+	}
+	return message
+}

@@ -1,0 +1,114 @@
+// Package request finds out what a client's request is, once for each distinct
+// request: a bounded memo answers by the request's bytes, so a repeated query is
+// never parsed again.
+package request
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+
+	"github.com/maypok86/otter/v2"
+
+	"github.com/tdscache/tdscache/internal/insights"
+	"github.com/tdscache/tdscache/internal/tsql"
+	"github.com/tdscache/tdscache/tds"
+)
+
+const (
+	// MaxAnalyzed is the largest request that is looked into, in bytes on the wire.
+	MaxAnalyzed = 4 << 20
+	// TransactionType is the statement type of a transaction manager request.
+	TransactionType = "TRANSACTION"
+
+	// analysisOverhead is about what an analysis holds beside its text.
+	analysisOverhead = 1024
+)
+
+// Memo is safe for concurrent use. What it returns is shared, and must not be changed.
+type Memo struct {
+	history  *insights.Store
+	requests *otter.Cache[requestKey, *Request]
+	texts    *otter.Cache[[32]byte, *Text]
+
+	// Unread stands for a request that is too large or malformed, and UnknownHandle for
+	// a prepared statement whose text was not seen. Either could do anything.
+	Unread, UnknownHandle *Text
+	// Withdrawn stands for a request that the client took back while sending it, which never runs.
+	Withdrawn   *Text
+	transaction *Request
+}
+
+type requestKey struct {
+	body    [32]byte
+	kind    tds.PacketType
+	dialect tds.Dialect
+}
+
+// NewMemo returns a memo of about maxBytes.
+func NewMemo(history *insights.Store, maxBytes int64) *Memo {
+	m := &Memo{
+		history: history,
+		requests: otter.Must(&otter.Options[requestKey, *Request]{
+			MaximumWeight: uint64(maxBytes) * 3 / 4,
+			Weigher: func(_ requestKey, r *Request) (weight uint32) {
+				for _, call := range r.Calls {
+					weight += call.Text.weight()
+				}
+				return weight
+			},
+		}),
+		texts: otter.Must(&otter.Options[[32]byte, *Text]{
+			MaximumWeight: uint64(maxBytes) / 4,
+			Weigher:       func(_ [32]byte, t *Text) uint32 { return t.weight() },
+		}),
+	}
+	unread := unknownEffect
+	unread.UsesLastStatus = true
+	m.Unread = m.described("(a request that was not analyzed)", unread)
+	m.UnknownHandle = m.described("sp_execute", unknownEffect)
+	m.Withdrawn = m.described("(a request that was withdrawn)", tsql.Effect{ChangesSession: true, StatementType: "UNKNOWN"})
+	m.transaction = single(Call{Kind: Other, Unsupported: "transaction request",
+		Text: m.described("(transaction manager request)", tsql.Effect{ChangesSession: true, StatementType: TransactionType})})
+	return m
+}
+
+func (t *Text) weight() uint32 {
+	if t == nil {
+		return analysisOverhead / 4
+	}
+	return uint32(2*t.size + analysisOverhead)
+}
+
+// Lookup analyzes the body of a batch, an RPC or a transaction manager request.
+func (m *Memo) Lookup(kind tds.PacketType, body []byte, dialect tds.Dialect) *Request {
+	if kind == tds.PacketTransaction {
+		return m.transaction
+	}
+	key := requestKey{sha256.Sum256(body), kind, dialect}
+	r, ok := m.requests.GetIfPresent(key)
+	if !ok {
+		if kind == tds.PacketRPC {
+			r = m.readRPC(body, dialect)
+		} else {
+			r = m.readBatch(body)
+		}
+		m.requests.Set(key, r)
+	}
+	return r
+}
+
+// Text analyzes a statement that many requests may carry, each with its own values.
+func (m *Memo) Text(sql, declarations string) *Text {
+	key := sha256.Sum256(append(appendPart(nil, []byte(sql)), declarations...))
+	t, ok := m.texts.GetIfPresent(key)
+	if !ok {
+		t = m.analyze(sql, declarations)
+		m.texts.Set(key, t)
+	}
+	return t
+}
+
+// appendPart prefixes the length, so that ("ab", "c") and ("a", "bc") differ.
+func appendPart(dst, part []byte) []byte {
+	return append(binary.AppendUvarint(dst, uint64(len(part))), part...)
+}

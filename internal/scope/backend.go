@@ -1,0 +1,48 @@
+package scope
+
+import (
+	"context"
+
+	"github.com/tdscache/tdscache/internal/catalog"
+	"github.com/tdscache/tdscache/invalidation"
+)
+
+// monitored presents the catalog's view of a database to a tracker.
+type monitored struct{ *catalog.Database }
+
+func (m monitored) Pulse(ctx context.Context) (invalidation.Pulse, error) {
+	pulse, err := m.Database.Pulse(ctx)
+	return invalidation.Pulse(pulse), err
+}
+
+func (m monitored) Versions(ctx context.Context, source invalidation.Source, tables []invalidation.Table) (map[int64]invalidation.Version, error) {
+	read := m.TrackedVersions
+	switch source {
+	case invalidation.Counters:
+		read = m.CounterVersions
+	case invalidation.VersionTable:
+		read = m.LoadVersions
+	}
+	asked := make([]catalog.Table, len(tables))
+	for i, table := range tables {
+		asked[i] = catalog.Table(table)
+	}
+	answer, err := read(ctx, asked)
+	versions := make(map[int64]invalidation.Version, len(answer))
+	for id, version := range answer {
+		versions[id] = invalidation.Version(version)
+	}
+	return versions, err
+}
+
+// Reach is a ledger's resolver for this database.
+func (d *Database) Reach(ctx context.Context, names []string) (map[string]invalidation.Reach, error) {
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	answer, err := d.catalog.WriteReach(ctx, names)
+	reaches := make(map[string]invalidation.Reach, len(answer))
+	for name, reach := range answer {
+		reaches[name] = invalidation.Reach(reach)
+	}
+	return reaches, err
+}

@@ -1,0 +1,145 @@
+// Package scope keeps what is known of the objects that a query names: their
+// definitions, their tables and those tables' versions. It is read again only
+// when the database has changed and a query asks, so that a change costs no more
+// than the tables concerned.
+package scope
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/maypok86/otter/v2"
+
+	"github.com/tdscache/tdscache/eligibility"
+	"github.com/tdscache/tdscache/internal/catalog"
+	"github.com/tdscache/tdscache/invalidation"
+)
+
+const (
+	readTimeout = 3 * time.Second
+	maxScopes   = 20_000 // for each database
+)
+
+// Database holds one database's tracker and scopes.
+type Database struct {
+	Tracker *invalidation.Tracker
+
+	ctx       context.Context
+	catalog   *catalog.Database
+	source    invalidation.Source
+	largeRows int64
+	scopes    *otter.Cache[string, *Scope]
+
+	// Reused and Read count the requests for facts that were and were not answered from memory.
+	Reused, Read atomic.Int64
+}
+
+// NewDatabase follows a database by one change source. Tables are counted up to largeRows.
+func NewDatabase(ctx context.Context, monitor *catalog.Database, source invalidation.Source, largeRows int64) *Database {
+	return &Database{
+		Tracker: invalidation.NewTracker(ctx, monitored{monitor}),
+		ctx:     ctx, catalog: monitor, source: source, largeRows: largeRows,
+		scopes: otter.Must(&otter.Options[string, *Scope]{MaximumSize: maxScopes}),
+	}
+}
+
+// Scope is a set of objects, and everything beneath them.
+type Scope struct {
+	database *Database
+	ids      []int64
+	reading  sync.Mutex // so that many requests cause one read
+	state    atomic.Pointer[State]
+}
+
+// Scope returns the scope of these objects, which all sessions share.
+func (d *Database) Scope(ids []int64) *Scope {
+	ids = slices.Compact(slices.Sorted(slices.Values(ids)))
+	scope, _ := d.scopes.SetIfAbsent(fmt.Sprint(ids), &Scope{database: d, ids: ids})
+	return scope
+}
+
+// State is a scope as it stood at some moment. It is immutable.
+type State struct {
+	Rules         *eligibility.Closure
+	Fingerprint   [32]byte
+	Namesakes     bool
+	CallerChecked []catalog.Ref
+	Tables        []invalidation.Table
+	TableNames    []string // as schema.name
+	BareNames     []string // of every object, in lower case
+	Versions      invalidation.Versions
+	// NoVersions says why the tables have no versions, if so. The facts above hold all the same.
+	NoVersions error
+
+	asOf  invalidation.Moment
+	large bool
+	err   error
+}
+
+// Last returns the state that was read last, however long ago, or nil.
+func (s *Scope) Last() *State {
+	if state := s.state.Load(); state != nil && state.err == nil {
+		return state
+	}
+	return nil
+}
+
+// At returns a state that is at least as fresh as the reading.
+func (s *Scope) At(r *invalidation.Reading) (*State, error) {
+	state := s.state.Load()
+	if !state.answers(r) {
+		s.reading.Lock()
+		defer s.reading.Unlock()
+		if state = s.state.Load(); !state.answers(r) {
+			s.database.Read.Add(1)
+			// The newest reading also serves the requests that are queued behind this one.
+			state = s.read(s.database.Tracker.Latest())
+			s.state.Store(state)
+			return state, state.err
+		}
+	}
+	s.database.Reused.Add(1)
+	return state, state.err
+}
+
+func (state *State) answers(r *invalidation.Reading) bool {
+	if state == nil {
+		return false
+	}
+	// A failure or a lock can pass without moving the database's token.
+	if state.err != nil || state.NoVersions != nil || state.Versions.Busy {
+		return state.asOf >= r.Started
+	}
+	return r.Covers(state.asOf)
+}
+
+func (s *Scope) read(r *invalidation.Reading) *State {
+	d := s.database
+	ctx, cancel := context.WithTimeout(d.ctx, readTimeout)
+	defer cancel()
+	closure, err := d.catalog.Describe(ctx, s.ids, d.largeRows)
+	if err != nil {
+		return &State{asOf: r.Started, err: err}
+	}
+	state := &State{asOf: r.Started, Fingerprint: closure.Fingerprint, Namesakes: closure.Namesakes, CallerChecked: closure.CallerChecked}
+	for _, table := range closure.Tables {
+		state.Tables = append(state.Tables, invalidation.Table(table))
+		state.TableNames = append(state.TableNames, table.Schema+"."+table.Name)
+	}
+	for _, object := range closure.Objects {
+		state.BareNames = append(state.BareNames, strings.ToLower(object.Name))
+		state.large = state.large || object.Kind == eligibility.Table && (object.Rows < 0 || object.Rows >= d.largeRows)
+	}
+	if last := s.Last(); last != nil && last.Fingerprint == state.Fingerprint && last.large == state.large {
+		state.Rules = last.Rules // spares parsing the definitions after every write
+	} else {
+		state.Rules = eligibility.NewClosure(closure.Objects)
+	}
+	state.Versions, state.NoVersions = d.Tracker.Versions(ctx, r, d.source, state.Tables)
+	return state
+}

@@ -1,0 +1,68 @@
+package session
+
+import (
+	"crypto/sha256"
+	"fmt"
+
+	"github.com/tdscache/tdscache/eligibility"
+	"github.com/tdscache/tdscache/internal/catalog"
+)
+
+// Bits of @@OPTIONS.
+const (
+	implicitTransactions = 2
+	cursorCloseOnCommit  = 4
+	quotedIdentifier     = 256
+	xactAbort            = 16384
+)
+
+// Facts is a session probe's answer.
+type Facts struct {
+	catalog.SessionFacts
+	// Settings covers everything about the session that can change a result, but not who runs it.
+	Settings [32]byte
+	// Principal covers who runs it.
+	Principal [32]byte
+}
+
+// QuotedIdentifier reports the setting of that name.
+func (f *Facts) QuotedIdentifier() bool { return f.Options&quotedIdentifier != 0 }
+
+// Learn takes a session probe's answer. wire describes the backend and the login's outcome.
+func (s *State) Learn(answer catalog.SessionFacts, wire []byte) {
+	if answer.Database != "" {
+		s.Database, s.resetUnseen = answer.Database, false
+	}
+	options := answer.Options &^ (implicitTransactions | cursorCloseOnCommit | xactAbort)
+	s.facts = &Facts{
+		SessionFacts: answer,
+		Settings: sha256.Sum256(fmt.Appendf(nil, "%q %q %d %q %q %d %d %d %d %q", wire, s.Database, options,
+			answer.Language, answer.DateFormat, answer.DateFirst, answer.Isolation, answer.TextSize, s.tracked.rowCount, answer.Extra)),
+		Principal: sha256.Sum256(fmt.Appendf(nil, "%q %q", answer.Login, answer.User)),
+	}
+	s.trusted = true
+}
+
+// Facts returns the last probe's answer, or nil. Unless trusted, it may refuse a query and not admit one.
+func (s *State) Facts() (facts *Facts, trusted bool) { return s.facts, s.trusted }
+
+// ForRules describes the session to eligibility. What no probe has told yet is
+// given its usual value, so that a session can be refused without one.
+func (s *State) ForRules() eligibility.Session {
+	session := eligibility.Session{
+		Options: usualOptions, Language: "us_english", DateFormat: "mdy", DateFirst: 7, Isolation: eligibility.ReadCommitted,
+		RowCount: s.tracked.rowCount, Modes: s.tracked.modes,
+		InTransaction: s.transaction.open, OnlyRead: !s.transaction.wrote && !s.transaction.distributed,
+	}
+	if f := s.facts; f != nil {
+		session.Options, session.Language, session.DateFormat, session.DateFirst = f.Options, f.Language, f.DateFormat, f.DateFirst
+		session.Isolation, session.TextSize, session.Impersonated = eligibility.Isolation(f.Isolation), int(f.TextSize), f.Impersonated
+		if f.TranCount > 0 && !s.transaction.open { // one that was never announced has an unknown past
+			session.InTransaction, session.OnlyRead = true, false
+		}
+	}
+	return session
+}
+
+// usualOptions is @@OPTIONS after an ODBC or .NET login.
+const usualOptions = 5432

@@ -1,0 +1,197 @@
+package proxy
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/tdscache/tdscache/eligibility"
+	"github.com/tdscache/tdscache/internal/commands"
+	"github.com/tdscache/tdscache/internal/engine"
+	"github.com/tdscache/tdscache/internal/insights"
+	"github.com/tdscache/tdscache/internal/login"
+	"github.com/tdscache/tdscache/internal/request"
+	"github.com/tdscache/tdscache/internal/session"
+	"github.com/tdscache/tdscache/tds"
+)
+
+// script runs a request that holds our own commands, and builds its reply.
+type script struct {
+	prober
+	rpc    bool
+	tokens []byte
+	// last is the DONE of the latest statement, held back until it is known whether more follow.
+	last *tds.Done
+}
+
+// runCommands returns the reply to a request that is ours to answer, or nil.
+func (ch *channel) runCommands(j *job) ([]byte, error) {
+	own := slices.ContainsFunc(j.calls, func(c call) bool { return c.text.Own() && c.Kind != request.Prepare })
+	tooManyHandles := ch.state.Handles() >= session.MaxHandles && preparing(j.calls) > 0
+	if !own && !tooManyHandles {
+		return nil, nil
+	}
+	s := script{prober: prober{ch: ch, j: j}, rpc: j.kind == tds.PacketRPC}
+	j.record.Verdict = eligibility.Verdict{Rule: eligibility.NotSelect, Detail: "answered by tdscache"}
+	var err error
+	switch c := j.calls[0]; {
+	case tooManyHandles:
+		err = fmt.Errorf("this session holds %d prepared statements, which is the limit; unprepare some", session.MaxHandles)
+	case c.text.Refusal != nil:
+		err = c.text.Refusal
+	case len(j.calls) > 1 || c.Kind == request.Other:
+		err = errors.New("a tdscache command cannot run in a cursor or among other calls; send it alone")
+	default:
+		err = s.run(c.text.Steps)
+	}
+	if s.fatal != nil {
+		return nil, s.fatal
+	}
+	if err != nil {
+		s.fail(err)
+	}
+	reply := s.end()
+	if j.calls[0].Kind == request.PrepareAndExecute && err == nil {
+		if withHandle, err := s.withHandle(reply, true); err == nil {
+			reply = withHandle
+		}
+	}
+	return reply, s.fatal
+}
+
+// run stops at the first error: a command must not act on the wrong database after a USE that failed.
+func (s *script) run(steps []commands.Step) error {
+	if s.rpc && slices.ContainsFunc(steps, func(step commands.Step) bool { return step.Kind == commands.Forward }) {
+		return errors.New("in sp_executesql, a tdscache command cannot be mixed with other statements; send it alone")
+	}
+	if s.j.reset != 0 { // it may change the database and end a transaction
+		if _, err := s.decode(batchOf(doNothing)); err != nil {
+			return err
+		}
+	}
+	for i := range steps {
+		if err := s.step(&steps[i]); err != nil || s.j.record.Status == insights.Failed {
+			return atLine(err, steps[i].Line)
+		}
+	}
+	return nil
+}
+
+func (s *script) step(step *commands.Step) error {
+	switch step.Kind {
+	case commands.Forward:
+		return s.forward(step)
+	case commands.SetDatabase:
+		return s.setDatabase(step)
+	case commands.SetSession:
+		s.ch.state.CachingOff = !step.On
+		s.done(nil, tds.Done{})
+		return nil
+	case commands.DropCache:
+		return s.dropCache()
+	case commands.ShowSpace:
+		return s.showSpace()
+	}
+	return s.queryInsights(step)
+}
+
+// forward runs the backend's statements that stand between our commands.
+func (s *script) forward(step *commands.Step) error {
+	ch, j := s.ch, s.j
+	text, err := s.stepText(step)
+	if err != nil {
+		return err
+	}
+	part := &job{kind: tds.PacketBatch, calls: []call{{Call: j.calls[0].Call, text: ch.server.memo.Text(text, "")}}}
+	part.mayWrite = part.calls[0].text.MayWrite()
+	if s.fatal = ch.restoreStatus(part); s.fatal != nil {
+		return s.fatal
+	}
+	ch.beginWrite(part)
+	ch.unsafe++
+	ch.disturbances++
+	ex, err := ch.ask(part, batchOf(text), keepReply)
+	ch.unsafe--
+	reply := &summary{failed: true, unanswered: true}
+	if ex != nil {
+		reply = &ex.summary
+	}
+	ch.ran(part, reply, err != nil)
+	doneSize := len(tds.Done{}.Append(nil, ch.login.Dialect))
+	if err != nil || len(ex.payload) > keepReply || len(ex.payload) < doneSize {
+		j.owed, s.fatal = append(j.owed, part.owed...), err
+		return errors.New("the statements beside a tdscache command returned more than 16 MiB; send the command alone")
+	}
+	last := len(ex.payload) - doneSize
+	done, err := tds.ParseDone(ex.payload[last:])
+	s.add(ex.payload[:last], done)
+	if reply.failed {
+		j.record.Status, j.record.Error = insights.Failed, reply.errorNumber
+	}
+	return err
+}
+
+func (s *script) add(tokens []byte, done tds.Done) {
+	if s.last != nil {
+		s.last.Status |= tds.DoneMore
+		s.tokens = s.last.Append(s.tokens, s.ch.login.Dialect)
+	}
+	if s.rpc {
+		done.Type = tds.TokenDoneInProc
+	}
+	s.tokens, s.last = append(s.tokens, tokens...), &done
+}
+
+// done ends one of our commands.
+func (s *script) done(tokens []byte, done tds.Done) {
+	s.add(tokens, done)
+	s.j.record.Rows += int64(done.Count)
+	s.ch.owe(int64(done.Count))
+}
+
+func (s *script) rows(tokens []byte, count int64) {
+	s.done(tokens, tds.Done{Status: tds.DoneCount, Command: tds.CommandSelect, Count: uint64(count)})
+}
+
+func (s *script) fail(err error) {
+	message := messageOf(err)
+	s.done(message.Append(nil, s.ch.login.Dialect), tds.Done{Status: tds.DoneError})
+	s.j.record.Status, s.j.record.Error = insights.Failed, message.Number
+}
+
+func (s *script) end() []byte {
+	dialect := s.ch.login.Dialect
+	if !s.rpc {
+		return s.last.Append(s.tokens, dialect)
+	}
+	failed := s.last.Status & tds.DoneError
+	s.add(nil, tds.Done{})
+	return tds.Done{Type: tds.TokenDoneProc, Status: failed, Command: tds.CommandExecute}.Append(tds.AppendReturnStatus(s.tokens, 0), dialect)
+}
+
+func atLine(err error, line int) error {
+	if err == nil {
+		return nil
+	}
+	message := messageOf(err)
+	message.Line = max(message.Line, uint32(line))
+	return message
+}
+
+func messageOf(err error) tds.Message {
+	if message, ok := errors.AsType[tds.Message](err); ok {
+		return message
+	}
+	message := serverError(login.ErrorNumber, 16, "tdscache: "+err.Error())
+	if failure, ok := errors.AsType[*engine.Error](err); ok {
+		message = serverError(int32(failure.Number), uint8(failure.Class), failure.Message)
+		message.Line = uint32(max(failure.Line, 1))
+	} else if refusal, ok := errors.AsType[*commands.Error](err); ok {
+		message.Line = uint32(refusal.Line)
+	}
+	return message
+}
+
+func serverError(number int32, class uint8, text string) tds.Message {
+	return tds.Message{IsError: true, Number: number, State: 1, Class: class, Text: text, Server: "tdscache", Line: 1}
+}

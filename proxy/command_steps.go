@@ -1,0 +1,139 @@
+package proxy
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/tdscache/tdscache/eligibility"
+	"github.com/tdscache/tdscache/internal/catalog"
+	"github.com/tdscache/tdscache/internal/commands"
+	"github.com/tdscache/tdscache/internal/insights"
+	"github.com/tdscache/tdscache/internal/request"
+	"github.com/tdscache/tdscache/tds"
+)
+
+// platform is asked of the monitor. Where that cannot log in, the user's own session tells.
+func (s *script) platform() (catalog.Platform, error) {
+	server := s.ch.server
+	if known := server.platform.Load(); known != nil {
+		return *known, nil
+	}
+	return catalog.Detect(server.ctx, &s.prober)
+}
+
+// mayAlter returns the database's name as the backend spells it, or SQL Server's own error.
+func (s *script) mayAlter(database string) (string, error) {
+	platform, err := s.platform()
+	if err != nil {
+		return "", err
+	}
+	name, allowed, err := catalog.MayAlter(s.ch.server.ctx, &s.prober, platform, database)
+	if err != nil || allowed {
+		return name, err
+	}
+	if database == "" {
+		database = s.ch.state.Database
+	}
+	return "", serverError(5011, 14, fmt.Sprintf(
+		"User does not have permission to alter database '%s', the database does not exist, or the database is not in a state that allows access checks.", database))
+}
+
+func (s *script) setDatabase(step *commands.Step) error {
+	if s.ch.state.InTransaction() { // a rollback could not undo it
+		return serverError(226, 16, "ALTER DATABASE statement not allowed within multi-statement transaction.")
+	}
+	name, err := s.mayAlter(step.Database)
+	if err != nil {
+		return err
+	}
+	server := s.ch.server
+	if err = server.settings.Set(name, step.On); !step.On {
+		server.drop(name)
+	}
+	if err == nil {
+		server.config.Logger.Info("result set caching was set", "database", name, "on", step.On, "login", s.ch.user)
+		s.done(nil, tds.Done{})
+	}
+	return err
+}
+
+func (s *script) dropCache() error {
+	name, err := s.mayAlter("")
+	if err == nil {
+		err = s.ch.server.Invalidate(name)
+	}
+	if err == nil {
+		s.done(nil, tds.Done{})
+	}
+	return err
+}
+
+func (s *script) viewer() (catalog.Viewer, error) {
+	platform, err := s.platform()
+	if err != nil {
+		return catalog.Viewer{}, err
+	}
+	return catalog.ViewerRights(s.ch.server.ctx, &s.prober, platform)
+}
+
+// showSpace gives Synapse's four columns, in KB.
+func (s *script) showSpace() error {
+	viewer, err := s.viewer()
+	if err != nil {
+		return err
+	}
+	if !viewer.ServerState {
+		return serverError(300, 14, "VIEW SERVER STATE permission was denied on object 'server', database 'master'.")
+	}
+	var reserved, data int64
+	for _, e := range s.ch.server.cache.All() {
+		if strings.EqualFold(e.Database, s.ch.state.Database) {
+			reserved, data = reserved+e.Size(), data+int64(len(e.Reply))
+		}
+	}
+	kilobytes := func(bytes int64) int64 { return (bytes + 1023) / 1024 }
+	data, index := kilobytes(data), kilobytes(reserved-data)
+	var columns []tds.Column
+	for _, name := range []string{"reserved_space", "data_space", "index_space", "unused_space"} {
+		columns = append(columns, tds.Column{Name: name, Type: tds.MustType("bigint"), Flags: tds.ColumnNullable})
+	}
+	tokens, err := tds.AppendRow(tds.AppendColumns(nil, s.ch.login.Dialect, columns), columns,
+		[]tds.Value{tds.Int(data + index), tds.Int(data), tds.Int(index), tds.Int(0)})
+	if err == nil {
+		s.rows(tokens, 1)
+	}
+	return err
+}
+
+func (s *script) queryInsights(step *commands.Step) error {
+	s.j.record.Verdict = eligibility.Verdict{Rule: eligibility.SystemObject, Detail: "queryinsights"}
+	viewer, err := s.viewer()
+	if err != nil {
+		return err
+	}
+	query := insights.Query{Statement: step.Query, Text: step.Text, Declarations: s.j.calls[0].text.Declarations, Dialect: s.ch.login.Dialect}
+	if s.rpc {
+		calls, err := tds.ParseRPC(s.j.split.Body, s.ch.login.Dialect)
+		if err != nil {
+			return err
+		}
+		layout, _ := request.LayoutOf(calls[0].ID)
+		query.Params = calls[0].Params[min(layout.Values, len(calls[0].Params)):]
+	}
+	ctx, cancel := context.WithCancel(s.ch.server.ctx)
+	defer cancel()
+	var tokens []byte
+	var count int64
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		tokens, count, err = s.ch.server.history.Query(ctx, insights.Viewer{Login: viewer.Login, AllRowsOf: viewer.AllRowsOf}, query)
+	}()
+	s.fatal = s.ch.await(done, nil)
+	cancel()
+	if <-done; err == nil {
+		s.rows(tokens, count)
+	}
+	return err
+}

@@ -1,0 +1,86 @@
+package proxy
+
+import (
+	"log/slog"
+	"time"
+
+	"github.com/tdscache/tdscache/eligibility"
+	"github.com/tdscache/tdscache/invalidation"
+)
+
+// Config configures a Server. Start from DefaultConfig.
+type Config struct {
+	// Backend names the server and the monitor login, in URL or ADO form.
+	Backend string
+	// DataDir holds the settings, the history and the generated certificate.
+	DataDir string
+
+	// TLSCert is a PEM or PFX file. Without it a self-signed certificate is used.
+	TLSCert, TLSKey, TLSPassword string
+	// RequireTLS refuses clients that do not encrypt the whole connection.
+	RequireTLS bool
+
+	// Caching holds for every database that Databases, keyed by name in any case, does not list.
+	Caching   Caching
+	Databases map[string]Caching
+	// Sessions of these logins and applications, in any case, are relayed uncached.
+	ExcludedLogins, ExcludedApplications []string
+
+	MemoryBytes int64
+	IdleExpiry  time.Duration
+	// Observe relays everything, and compares each would-be hit with the live answer.
+	Observe bool
+	// HitMessage puts "Result set cache was used" before a hit.
+	HitMessage bool
+
+	History History
+
+	MaxConnections int
+	LoginTimeout   time.Duration
+
+	Logger *slog.Logger
+	// Now is the clock for expiry, staleness and history.
+	Now func() time.Time
+}
+
+// Caching says what is cached in a database, and how fresh it is.
+type Caching struct {
+	Policy  eligibility.Policy
+	Changes invalidation.Source
+	// MaxStaleness is how long a probe vouches for an entry. At zero, every hit waits for one.
+	MaxStaleness time.Duration
+	// TTL is the longest life of an entry. Zero is no limit.
+	TTL time.Duration
+}
+
+// History bounds the request history.
+type History struct {
+	// Node is this proxy's name in the views.
+	Node       string
+	Retention  time.Duration
+	MaxBytes   int64
+	NoLiterals bool
+}
+
+// DefaultConfig has everything but Backend and DataDir.
+func DefaultConfig() Config {
+	return Config{
+		Caching: Caching{Policy: eligibility.Policy{
+			MinTableRows:   100_000,
+			MaxResultRows:  10_000,
+			MaxResultBytes: 16 << 20,
+			MinDuration:    20 * time.Millisecond,
+		}},
+		MemoryBytes:    256 << 20,
+		IdleExpiry:     24 * time.Hour,
+		HitMessage:     true,
+		History:        History{Retention: 30 * 24 * time.Hour, MaxBytes: 256 << 20},
+		MaxConnections: 10_000,
+		LoginTimeout:   30 * time.Second,
+		Logger:         slog.Default(),
+		Now:            time.Now,
+	}
+}
+
+// needsLedger reports whether writes that pass the proxy must be followed.
+func (c Caching) needsLedger() bool { return c.MaxStaleness > 0 || c.Changes == invalidation.Proxy }

@@ -1,0 +1,131 @@
+package proxy
+
+import (
+	"context"
+	"io"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/tdscache/tdscache/internal/insights"
+	"github.com/tdscache/tdscache/internal/login"
+	"github.com/tdscache/tdscache/internal/session"
+	"github.com/tdscache/tdscache/internal/smp"
+	"github.com/tdscache/tdscache/invalidation"
+	"github.com/tdscache/tdscache/tds"
+)
+
+// connection is a client and its own session on the backend. It has one channel, or under MARS several.
+type connection struct {
+	server  *Server
+	login   *login.Session
+	wire    []byte // the backend and the login's outcome, for keys
+	history *insights.Session
+	hitInfo []byte // the token that announces a hit
+
+	requests   atomic.Int32 // begun and not yet answered
+	packetSize atomic.Int32
+	killed     atomic.Bool // the backend hung up first
+
+	// mu guards what follows. A channel holds it while it decides on a request,
+	// session probes included, and while it takes in the outcome.
+	mu       sync.Mutex
+	state    *session.State
+	user     string
+	excluded bool
+	current  *database
+	// forwarded counts the clients' requests at the backend, and unsafe those that are not harmless.
+	forwarded, unsafe int
+	// disturbances counts the unsafe requests ever sent, so that a fill can tell if one overlapped it.
+	disturbances int
+	write        invalidation.Write
+	// writeUncertain: the backend may still commit the write without our seeing it.
+	writeUncertain bool
+	status         owedStatus
+	clock          backendDate
+	clockFacts     *session.Facts // the settings that clock was read under
+	sysDatabases   []string       // the columns of sys.databases
+}
+
+func (s *Server) newConnection(l *login.Session) *connection {
+	c := &connection{
+		server: s, login: l, state: session.New(l.Database),
+		wire: append([]byte(s.backend.String()+"\x00"), l.Wire...),
+		history: s.history.OpenSession(insights.SessionInfo{
+			Login: l.User, Program: l.App, Host: l.Host, Database: l.Database,
+			ClientAddress: l.Client.Conn.RemoteAddr().String(), BackendSPID: int(l.SPID),
+		}),
+	}
+	c.packetSize.Store(int32(l.PacketSize))
+	c.excluded = containsFold(s.config.ExcludedApplications, l.App)
+	c.identify(l.User)
+	if s.config.HitMessage {
+		c.hitInfo = tds.Message{State: 1, Text: "Result set cache was used"}.Append(nil, l.Dialect)
+	}
+	return c
+}
+
+func (c *connection) identify(user string) {
+	c.user = user
+	c.excluded = c.excluded || containsFold(c.server.config.ExcludedLogins, user)
+}
+
+func containsFold(list []string, name string) bool {
+	return slices.ContainsFunc(list, func(item string) bool { return strings.EqualFold(strings.TrimSpace(item), name) })
+}
+
+// database returns the session's current one.
+func (c *connection) database() *database {
+	if c.current == nil || c.current.name != c.state.Database {
+		c.current = c.server.database(c.state.Database)
+	}
+	return c.current
+}
+
+func (c *connection) serve() {
+	client, backend := c.login.Client, c.login.Backend
+	stop := context.AfterFunc(c.server.ctx, func() {
+		client.Conn.Close()
+		backend.Conn.Close()
+	})
+	defer stop()
+	if c.login.MARS {
+		c.serveMARS()
+	} else {
+		c.newChannel(leg{client.Reader, client.Conn}, leg{backend.Reader, backend.Conn}).serve()
+	}
+	backend.Conn.Close()
+	c.abandonWrite()
+	if c.killed.Load() {
+		c.history.Close(insights.Killed)
+	} else {
+		c.history.Close(insights.Succeeded)
+	}
+}
+
+// leg is one end of a channel.
+type leg struct {
+	*tds.Reader
+	io.WriteCloser
+}
+
+// serveMARS ends SMP on both legs, since a hit changes the number of frames.
+func (c *connection) serveMARS() {
+	clients, backend := smp.NewServer(c.login.Client.Conn), smp.NewClient(c.login.Backend.Conn)
+	defer backend.Close()
+	var channels sync.WaitGroup
+	defer channels.Wait()
+	defer clients.Close()
+	for {
+		near, err := clients.Accept()
+		if err != nil {
+			return
+		}
+		far, err := backend.Open()
+		if err != nil {
+			return
+		}
+		channels.Go(c.newChannel(leg{tds.NewReader(near), near}, leg{tds.NewReader(far), far}).serve)
+	}
+}

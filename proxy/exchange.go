@@ -1,0 +1,143 @@
+package proxy
+
+import (
+	"github.com/tdscache/tdscache/tds"
+)
+
+// exchange is a request at the backend: the client's, whose reply is relayed, or
+// one of our own, whose reply is collected. channel.exchangeMu guards its flags.
+type exchange struct {
+	relayed   bool
+	job       *job // nil for a lone attention, and for our own requests
+	streaming bool // the request is still being sent
+	cancelled bool // an attention was sent, so that only its acknowledgement ends the reply
+
+	limit   int // of payload
+	payload []byte
+	summary summary
+	done    chan struct{}
+}
+
+func (ch *channel) beginExchange(ex *exchange) bool {
+	ch.exchangeMu.Lock()
+	defer ch.exchangeMu.Unlock()
+	if !ch.broken {
+		ch.exchange = ex
+	}
+	return !ch.broken
+}
+
+// cancelExchange reports whether there was one to cancel.
+func (ch *channel) cancelExchange() bool {
+	ch.exchangeMu.Lock()
+	defer ch.exchangeMu.Unlock()
+	if ch.exchange != nil {
+		ch.exchange.cancelled = true
+	}
+	return ch.exchange != nil
+}
+
+// exchangeOf returns the exchange that a packet belongs to, and ends it on its last.
+// The acknowledgement of a cancel may come in a message after the reply.
+func (ch *channel) exchangeOf(packet tds.Packet) (ex *exchange, ends, cancelled bool) {
+	ch.exchangeMu.Lock()
+	defer ch.exchangeMu.Unlock()
+	if ex = ch.exchange; ex == nil {
+		return nil, false, false
+	}
+	if ends = packet.EOM() && (!ex.cancelled || ch.reply.acknowledged()); ends {
+		ch.exchange = nil
+	}
+	return ex, ends, ex.cancelled
+}
+
+// relayReplies reads the backend for as long as the channel lives.
+func (ch *channel) relayReplies() error {
+	out := outlet{client: ch.client}
+	defer out.drain()
+	for {
+		packet, err := ch.backend.Next()
+		if err != nil {
+			return err
+		}
+		ch.reply.feed(packet)
+		ex, ends, cancelled := ch.exchangeOf(packet)
+		switch {
+		case ex == nil: // such as the last words of a session that was killed
+			out.add(packet)
+			out.flush()
+			ch.reply.restart()
+		case !ex.relayed:
+			ch.collect(ex, packet, ends)
+		default:
+			ch.relay(ex.job, packet, ends, cancelled, &out)
+		}
+	}
+}
+
+func (ch *channel) collect(ex *exchange, packet tds.Packet, ends bool) {
+	if len(ex.payload) <= ex.limit {
+		ex.payload = append(ex.payload, packet.Payload()...)
+	}
+	if ends {
+		ex.summary = ch.reply.take()
+		close(ex.done)
+	}
+}
+
+func (ch *channel) relay(j *job, packet tds.Packet, ends, cancelled bool, out *outlet) {
+	if j != nil && j.owed != nil {
+		out.addLeading(ch.appendReply(nil, j.owed))
+		j.owed = nil
+	}
+	out.add(packet)
+	filling := j != nil && j.fill != nil && j.fill.capture(packet.Payload(), &ch.reply.summary)
+	if !ends {
+		switch {
+		case ch.backend.Buffered():
+		case filling:
+			out.spool()
+		default:
+			out.flush()
+		}
+		return
+	}
+	if j != nil {
+		ch.conclude(j, &ch.reply.summary, cancelled)
+	} else { // under XACT_ABORT, even a lone cancel can roll back
+		ch.mu.Lock()
+		ch.apply(&ch.reply.summary)
+		ch.settleWrite()
+		ch.mu.Unlock()
+	}
+	ch.reply.restart()
+	out.flush()
+	out.release()
+	ch.endTurn(j)
+}
+
+// backendEnded hangs up on the client, as the server would have.
+func (ch *channel) backendEnded() {
+	ch.exchangeMu.Lock()
+	ex := ch.exchange
+	ch.exchange, ch.broken = nil, true
+	ch.exchangeMu.Unlock()
+	if !ch.leaving.Load() {
+		ch.killed.Store(true)
+		ch.login.Client.Conn.Close()
+	}
+	if ex == nil {
+		return
+	}
+	reply := ch.reply.take()
+	reply.unanswered = true
+	if !ex.relayed {
+		ex.summary = reply
+		close(ex.done)
+		return
+	}
+	if ex.job != nil {
+		ch.conclude(ex.job, &reply, ch.leaving.Load())
+	}
+	ch.endTurn(ex.job)
+}

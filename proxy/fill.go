@@ -1,0 +1,198 @@
+package proxy
+
+import (
+	"slices"
+	"time"
+
+	"github.com/tdscache/tdscache/eligibility"
+	"github.com/tdscache/tdscache/internal/insights"
+	"github.com/tdscache/tdscache/internal/request"
+	"github.com/tdscache/tdscache/resultcache"
+	"github.com/tdscache/tdscache/tds"
+)
+
+// fill keeps a copy of a reply on its way to the client, to store it or, in observe mode, to compare it.
+type fill struct {
+	lookup
+	server *Server
+	// lead is nil while another session has the key's fill, and once ours has ended.
+	lead      *resultcache.Fill
+	observing bool
+
+	dialect      tds.Dialect
+	login        string
+	disturbances int
+	started      time.Time
+
+	reply   []byte
+	refused bool
+	verdict eligibility.Verdict // why
+}
+
+func (f *fill) start(c *connection) {
+	f.dialect, f.login, f.disturbances = c.login.Dialect, c.user, c.disturbances
+	f.started = f.server.config.Now()
+}
+
+// capture reports whether the fill goes on.
+func (f *fill) capture(payload []byte, so *summary) bool {
+	if f.refused {
+		return false
+	}
+	if verdict := f.detected.policy.Size(so.rows, int64(len(f.reply)+len(payload))); !verdict.Cacheable() {
+		f.refuse(verdict)
+		return false
+	}
+	f.reply = append(f.reply, payload...)
+	return true
+}
+
+// refuse gives up on a result that another session's run would not change.
+func (f *fill) refuse(verdict eligibility.Verdict) {
+	if f.lead != nil {
+		f.lead.Refuse()
+	}
+	if !f.refused {
+		f.verdict = verdict
+	}
+	f.lead, f.reply, f.refused = nil, nil, true
+}
+
+// abandon lets a waiting session take over.
+func (f *fill) abandon() {
+	if f.lead != nil {
+		f.lead.Abandon()
+		f.lead = nil
+	}
+}
+
+// finish stores a reply that ended whole and clean, and sets the job's outcome.
+func (f *fill) finish(j *job, reply *summary) {
+	cost := f.server.config.Now().Sub(f.started)
+	switch j.record.Status {
+	case insights.Canceled:
+		f.abandon()
+		f.refuse(eligibility.Verdict{Rule: eligibility.ReplyCancelled})
+	case insights.Failed:
+		f.abandon()
+		f.refuse(eligibility.Verdict{Rule: eligibility.ReplyError})
+	}
+	if !f.refused {
+		if verdict := f.judge(j, reply, cost); !verdict.Cacheable() {
+			f.refuse(verdict)
+		}
+	}
+	if f.observing {
+		f.compare(j, cost)
+		return
+	}
+	if !f.refused {
+		if verdict := f.verify(); !verdict.Cacheable() {
+			f.refuse(verdict)
+		}
+	}
+	if !f.refused {
+		f.publish(j, reply.rows, cost)
+	}
+	j.record.Verdict = f.verdict
+}
+
+// judge applies the rules on results, and takes this session's handle out of the reply.
+func (f *fill) judge(j *job, reply *summary, cost time.Duration) eligibility.Verdict {
+	if reply.tainted {
+		return eligibility.Verdict{Rule: reply.unreplayable}
+	}
+	result := eligibility.Result{Rows: reply.rows, Bytes: int64(len(f.reply)), Duration: cost}
+	for _, at := range reply.metadata {
+		columns, err := tds.ParseColumns(f.reply[at[0]:at[1]], f.dialect)
+		if err != nil || columns == nil {
+			return eligibility.Verdict{Rule: eligibility.ReplyUnknownToken, Detail: "no column metadata"}
+		}
+		for _, column := range columns {
+			if column.Flags&tds.ColumnEncrypted != 0 {
+				return eligibility.Verdict{Rule: eligibility.EncryptedColumn}
+			}
+			result.Types = append(result.Types, typeName(column.Type))
+		}
+	}
+	switch c := j.calls[0]; {
+	case c.Kind == request.PrepareAndExecute && len(reply.returned) == 1:
+		f.reply = slices.Delete(f.reply, int(reply.firstReturn[0]), int(reply.firstReturn[1]))
+	case len(reply.returned) > 0 && !c.HasOutput:
+		return eligibility.Verdict{Rule: eligibility.ReplySessionState, Detail: "an output value that was not asked for"}
+	}
+	if f.observing {
+		return cacheable
+	}
+	return f.detected.policy.Result(f.state.Rules, result)
+}
+
+func typeName(t tds.TypeInfo) string {
+	if t.ID == tds.TypeUDT {
+		return "udt"
+	}
+	return t.SQLName()
+}
+
+// verify makes sure that the query ran on the objects that were judged. Data may
+// have changed meanwhile, since the entry keeps the stamp that was read first. But
+// a new policy or a shadowing table would put one user's rows under everyone's key.
+func (f *fill) verify() eligibility.Verdict {
+	changed := func(what string) eligibility.Verdict {
+		return eligibility.Verdict{Rule: eligibility.ChangedDuringFill, Detail: what}
+	}
+	if (f.needs.LocalDate || f.needs.UTCDate) && !f.date.holds(f.server.config.Now()) {
+		return changed("the date turned")
+	}
+	after, err := f.database.Tracker.Probe()
+	switch {
+	case err != nil:
+		return f.server.cannotTell(f.database, eligibility.ProbeFailed, err)
+	case after.Covers(f.reading.Started):
+		return cacheable
+	case !after.SameBackend(f.reading):
+		return changed("the backend restarted")
+	case f.needs.DirtyReads && !f.detected.policy.Babelfish: // PostgreSQL has no dirty reads
+		return changed("uncommitted rows may have been read")
+	}
+	state, err := f.access.Scope.At(after)
+	switch {
+	case err != nil:
+		return f.server.cannotTell(f.database, eligibility.ProbeFailed, err)
+	case state.Fingerprint != f.state.Fingerprint:
+		return changed("a definition or a policy")
+	case state.Namesakes && f.query.Unqualified:
+		return changed("a name without a schema may have meant another object")
+	}
+	return cacheable
+}
+
+func (f *fill) publish(j *job, rows int64, cost time.Duration) {
+	s := f.server
+	f.verdict = eligibility.Verdict{Rule: f.miss}
+	if f.lead == nil {
+		lead, leader := s.cache.Begin(f.key, f.database.name, f.entry)
+		if !leader {
+			f.verdict.Detail = "another session stored the result"
+			return
+		}
+		f.lead = lead
+	}
+	entry := &resultcache.Entry{
+		Reply: slices.Clone(f.reply), Stamp: f.stamp, Database: f.database.name, Tables: f.state.TableNames,
+		Command: j.record.Statement.Command(), Login: f.login, Rows: rows, Cost: cost, Filled: j.record.Submitted,
+	}
+	entry.Confirm(int64(f.reading.Started))
+	switch err := f.lead.Publish(entry); err { //nolint:errorlint // Publish returns them bare
+	case resultcache.ErrTooLarge:
+		f.verdict = eligibility.Verdict{Rule: eligibility.CacheFull}
+	case resultcache.ErrRevoked:
+		f.verdict = eligibility.Verdict{Rule: eligibility.ChangedDuringFill, Detail: err.Error()}
+	default:
+		j.record.Outcome = insights.Created
+		s.fills.Add(1)
+		if f.entry != nil {
+			s.voidings.Add(1)
+		}
+	}
+}

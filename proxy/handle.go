@@ -1,0 +1,50 @@
+package proxy
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/tdscache/tdscache/internal/request"
+	"github.com/tdscache/tdscache/tds"
+)
+
+// withHandle turns the reply of sp_execute into that of sp_prepexec. A handle
+// belongs to one session, so the backend prepares the statement without running it.
+func (p *prober) withHandle(reply []byte, own bool) ([]byte, error) {
+	ch, c, dialect := p.ch, &p.j.calls[0], p.ch.login.Dialect
+	calls, err := tds.ParseRPC(p.j.split.Body, dialect)
+	if err != nil {
+		return nil, err
+	}
+	if c.Handle > 0 { // sp_prepexec replaces the statement of a live handle
+		if _, err := p.call(tds.Call{ID: tds.ProcUnprepare, Params: []tds.Param{{Type: tds.MustType("int"), Value: tds.Int(int64(c.Handle))}}}); p.fatal != nil {
+			return nil, err
+		}
+		ch.state.Unprepare(c.Handle)
+	}
+	layout, _ := request.LayoutOf(tds.ProcPrepExec)
+	params := slices.Clone(calls[0].Params[:layout.Values])
+	params[0].Value, params[0].Raw = tds.Null(), nil
+	if params[0].Type = tds.MustType("int"); own {
+		params[layout.Text] = textParam(params[layout.Text].Name, placeholder)
+	}
+	prepared, err := p.call(tds.Call{ID: tds.ProcPrepare, Params: params})
+	if err != nil {
+		return nil, err
+	}
+	at := slices.IndexFunc(prepared.Tokens, func(t tds.Token) bool { return t.Type == tds.TokenReturnValue })
+	if at < 0 {
+		return nil, errors.New("sp_prepare returned no handle")
+	}
+	ch.state.Prepare(int32(prepared.ReturnValues[0].Value.Int()), c.text)
+	last := len(reply) - len(tds.Done{}.Append(nil, dialect))
+	return slices.Concat(reply[:last], prepared.Tokens[at].Raw, reply[last:]), nil
+}
+
+func (p *prober) call(call tds.Call) (tds.Reply, error) {
+	body, err := tds.AppendRPC(nil, p.ch.login.Dialect, call)
+	if err != nil {
+		return tds.Reply{}, err
+	}
+	return p.decode(ownRequest{tds.PacketRPC, body})
+}

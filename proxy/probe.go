@@ -1,0 +1,145 @@
+package proxy
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+
+	"github.com/tdscache/tdscache/internal/catalog"
+	"github.com/tdscache/tdscache/internal/insights"
+	"github.com/tdscache/tdscache/tds"
+)
+
+// How much of the reply to a request of our own is kept.
+const (
+	discard   = -1
+	keepReply = 16 << 20
+)
+
+// ownRequest is a request of ours, without its headers.
+type ownRequest struct {
+	kind tds.PacketType
+	body []byte
+}
+
+func batchOf(text string) ownRequest {
+	return ownRequest{tds.PacketBatch, tds.AppendText(nil, text)}
+}
+
+// ask runs a request of our own in the client's session, with ch.mu held. It
+// carries any reset that is due, and keeps for the client what the reply says of
+// the session. An error ends the job: the client has cancelled, or a side has hung up.
+func (ch *channel) ask(j *job, own ownRequest, limit int) (*exchange, error) {
+	header, descriptor := tds.Header{Type: own.kind, Status: j.reset}, ch.state.Descriptor()
+	clientsReset, deferredReset := j.reset != 0, ch.state.ResetOwed
+	if clientsReset {
+		descriptor = j.split.Transaction
+	}
+	if deferredReset {
+		header.Status = tds.StatusReset
+	}
+	ex := &exchange{limit: limit, done: make(chan struct{})}
+	if !ch.beginExchange(ex) {
+		return nil, errBackendGone
+	}
+	j.reset, ch.state.ResetOwed = 0, false
+	headers := tds.AppendHeaders(nil, own.kind, ch.login.Dialect, descriptor)
+	if _, err := ch.backend.Write(tds.AppendMessage(nil, header, int(ch.packetSize.Load()), headers, own.body)); err != nil {
+		return nil, err
+	}
+	interrupted := ch.await(ex.done, nil)
+	if interrupted != nil && !errors.Is(interrupted, errCancelled) {
+		return nil, interrupted
+	}
+	if interrupted != nil && ch.cancelExchange() {
+		if err := ch.sendAttention(); err != nil {
+			return nil, err
+		}
+	}
+	if <-ex.done; ex.summary.unanswered {
+		return nil, errBackendGone
+	}
+	ch.apply(&ex.summary)
+	ch.settleWrite()
+	for _, change := range ex.summary.changes {
+		// A deferred reset changes nothing, and the client has had its acknowledgement.
+		if clientsReset || !deferredReset {
+			j.owed = change.Append(j.owed)
+		}
+	}
+	return ex, interrupted
+}
+
+// prober lets the catalog ask in the user's own session.
+type prober struct {
+	ch *channel
+	j  *job
+	// fatal is the error of ask, as opposed to one in the answer, which only makes a miss.
+	fatal error
+}
+
+func (p *prober) Query(_ context.Context, batch string) ([][]catalog.Row, error) {
+	reply, err := p.decode(batchOf(batch))
+	sets := make([][]catalog.Row, len(reply.Results))
+	for i, result := range reply.Results {
+		for _, values := range result.Rows {
+			row := make(catalog.Row, len(values))
+			for k, value := range values {
+				row[k] = sql.NullString{String: value.String(), Valid: !value.IsNull()}
+			}
+			sets[i] = append(sets[i], row)
+		}
+	}
+	return sets, err
+}
+
+func (p *prober) decode(own ownRequest) (tds.Reply, error) {
+	if p.fatal != nil {
+		return tds.Reply{}, p.fatal
+	}
+	ex, err := p.ch.ask(p.j, own, keepReply)
+	if p.fatal = err; err != nil {
+		return tds.Reply{}, err
+	}
+	reply, err := tds.DecodeReply(ex.payload, p.ch.login.Dialect)
+	if err != nil {
+		return reply, fmt.Errorf("the reply to a probe: %w", err)
+	}
+	return reply, reply.Err()
+}
+
+// probeSession reads the session's settings and identity.
+func (p *prober) probeSession(platform catalog.Platform) error {
+	c := p.ch.connection
+	answer, err := catalog.Probe(c.server.ctx, p, platform, nil, true)
+	if err != nil {
+		return err
+	}
+	facts := *answer.Session
+	c.state.Learn(facts, c.wire)
+	if facts.OriginalLogin != "" && facts.OriginalLogin != c.user {
+		c.identify(facts.OriginalLogin)
+		c.history.SetLogin(facts.OriginalLogin, nil)
+	}
+	option := func(bit int) bool { return facts.Options&bit != 0 }
+	c.history.SetSettings(insights.Settings{
+		Language: facts.Language, DateFormat: facts.DateFormat, DateFirst: facts.DateFirst,
+		TextSize: int(facts.TextSize), IsolationLevel: facts.Isolation,
+		ANSIWarnings: option(8), ANSIPadding: option(16), ANSINulls: option(32), ArithAbort: option(64),
+		QuotedIdentifier: option(256), ANSINullDefault: option(1024), ConcatNullIsNull: option(4096),
+	})
+	return nil
+}
+
+// learnUser asks, before a session's first request, whom SSPI or Entra ID has let in.
+func (ch *channel) learnUser(j *job) error {
+	p := prober{ch: ch, j: j}
+	ch.user = "(unknown)"
+	// The probe leaves @@ROWCOUNT as a login does.
+	if sets, err := p.Query(ch.server.ctx, "SELECT ORIGINAL_LOGIN(); SELECT 0 WHERE 1 = 0"); err == nil && len(sets) > 0 && len(sets[0]) == 1 && len(sets[0][0]) == 1 {
+		ch.identify(sets[0][0][0].String)
+		ch.history.SetLogin(ch.user, nil)
+	}
+	return p.fatal
+}

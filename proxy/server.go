@@ -1,0 +1,162 @@
+// Package proxy relays TDS connections to one backend, and answers repeated
+// queries from a cache while the backend shows that their results still hold.
+package proxy
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/tdscache/tdscache/internal/catalog"
+	"github.com/tdscache/tdscache/internal/certs"
+	"github.com/tdscache/tdscache/internal/commands"
+	"github.com/tdscache/tdscache/internal/dsn"
+	"github.com/tdscache/tdscache/internal/insights"
+	"github.com/tdscache/tdscache/internal/login"
+	"github.com/tdscache/tdscache/internal/request"
+	"github.com/tdscache/tdscache/invalidation"
+	"github.com/tdscache/tdscache/resultcache"
+)
+
+// Server is a proxy. Its methods are safe for concurrent use.
+type Server struct {
+	config   Config
+	backend  dsn.Backend
+	relay    login.Relay
+	monitor  *catalog.Monitor
+	settings *commands.Settings
+	history  *insights.Store
+	memo     *request.Memo
+	cache    *resultcache.Cache
+	ledger   *invalidation.Ledger // nil unless some database needs it
+
+	databases sync.Map // *database by the name that the backend gives it
+	platform  atomic.Pointer[catalog.Platform]
+	bypass    atomic.Bool
+	fills     atomic.Int64
+	voidings  atomic.Int64 // entries that a request found outdated
+
+	ctx     context.Context // ends when Shutdown stops waiting
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+
+	mu        sync.Mutex
+	closing   bool
+	listeners []net.Listener
+	clients   map[net.Conn]*connection // nil until it has logged in
+	refusing  int
+}
+
+// New opens the data folder. A backend that is down is only warned about, so
+// that the proxy can start before it.
+func New(config Config) (*Server, error) {
+	backend, err := dsn.Parse(config.Backend)
+	if err != nil {
+		return nil, fmt.Errorf("the backend's connection string: %w", err)
+	}
+	if config.DataDir == "" {
+		return nil, errors.New("a data folder is required")
+	}
+	if err := os.MkdirAll(config.DataDir, 0o700); err != nil {
+		return nil, fmt.Errorf("the data folder: %w", err)
+	}
+	s := &Server{config: config, backend: backend, clients: map[net.Conn]*connection{}}
+	clientTLS, err := s.clientTLS()
+	if err != nil {
+		return nil, err
+	}
+	s.relay = login.Relay{Backend: backend, TLS: clientTLS, RequireTLS: config.RequireTLS, Timeout: config.LoginTimeout}
+	if err := s.openStores(); err != nil {
+		return nil, err
+	}
+	s.ctx, s.cancel = context.WithCancel(context.Background())
+	s.monitor = catalog.Open(backend)
+	s.ledger = s.newLedger()
+	s.running.Go(s.maintain)
+	return s, nil
+}
+
+func (s *Server) clientTLS() (*tls.Config, error) {
+	c := s.config
+	if c.TLSCert == "" && c.TLSKey != "" {
+		return nil, errors.New("a TLS key was given without its certificate")
+	}
+	if c.TLSCert == "" {
+		generated, err := certs.LoadOrCreate(c.DataDir)
+		return &tls.Config{Certificates: []tls.Certificate{generated}}, err
+	}
+	source, err := certs.Open(certs.Files{Cert: c.TLSCert, Key: c.TLSKey, Password: c.TLSPassword}, c.Logger)
+	if err != nil {
+		return nil, err
+	}
+	return &tls.Config{GetCertificate: source.GetCertificate}, nil
+}
+
+func (s *Server) openStores() (err error) {
+	c := s.config
+	if s.settings, err = commands.OpenSettings(c.DataDir, s.backend.String()); err != nil {
+		return err
+	}
+	if s.cache, err = resultcache.New(resultcache.Options{MemoryBytes: c.MemoryBytes, IdleExpiry: c.IdleExpiry}); err != nil {
+		return err
+	}
+	s.history, err = insights.Open(filepath.Join(c.DataDir, "history"), insights.Options{
+		Node: c.History.Node, Retention: c.History.Retention, MaxBytes: c.History.MaxBytes, NoLiterals: c.History.NoLiterals,
+		Logger: c.Logger, Now: c.Now, Entries: s.entries, Stats: s.stats,
+	})
+	if err != nil {
+		s.cache.Close()
+		return err
+	}
+	s.memo = request.NewMemo(s.history, max(c.MemoryBytes/4, 32<<20))
+	return nil
+}
+
+// maintain says at once if the monitor cannot log in, and then frees idle entries.
+func (s *Server) maintain() {
+	platform, err := s.monitor.Platform(s.ctx)
+	switch {
+	case s.ctx.Err() != nil:
+	case err != nil:
+		s.config.Logger.Warn("the monitor cannot log in to the backend; nothing is cached until it can", "backend", s.backend.String(), "error", err)
+	default:
+		s.platform.Store(&platform)
+		s.config.Logger.Info("connected to the backend", "backend", s.backend.String(), "platform", platform.String())
+	}
+	sweep := time.NewTicker(time.Minute)
+	defer sweep.Stop()
+	for {
+		select {
+		case <-sweep.C:
+			s.cache.Sweep(s.config.Now())
+		case <-s.ctx.Done():
+			return
+		}
+	}
+}
+
+// SetBypass stops or resumes serving from the cache, at once.
+func (s *Server) SetBypass(on bool) { s.bypass.Store(on) }
+
+// Bypassed reports whether serving is stopped.
+func (s *Server) Bypassed() bool { return s.bypass.Load() }
+
+// Invalidate voids the results that read the tables or views, or with none
+// given, all of a database's results. Names are written as in T-SQL.
+func (s *Server) Invalidate(database string, tables ...string) error {
+	err := s.settings.Invalidate(database, tables...)
+	if len(tables) == 0 {
+		s.drop(database)
+	}
+	return err
+}
+
+// Caches reports whether result set caching is on for a database.
+func (s *Server) Caches(database string) bool { return s.settings.Database(database).On() }

@@ -1,0 +1,63 @@
+package proxy
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/tdscache/tdscache/tds"
+)
+
+// owedStatus is how to give the backend the @@ROWCOUNT and @@ERROR of a request that it never saw.
+type owedStatus struct {
+	owed bool
+	rows int64
+	// rerun is the request itself, where only running it tells its last statement's count.
+	rerun ownRequest
+}
+
+// restoreStatus settles the debt if the request might look at either value.
+func (ch *channel) restoreStatus(j *job) error {
+	status := ch.status
+	if !status.owed {
+		return nil
+	}
+	mentions := slices.ContainsFunc(j.calls, func(c call) bool { return c.text.Effect.UsesLastStatus })
+	// A procedure can start by reading them, but is not worth running a whole query for.
+	if !mentions && !slices.ContainsFunc(j.calls, func(c call) bool { return c.text.Effect.Opaque }) {
+		return nil
+	}
+	own := batchOf(selectRows(status.rows))
+	if mentions && len(status.rerun.body) > 0 {
+		own = status.rerun
+	}
+	// The client's reset stays on its own request, to do to the values whatever this server's reset does.
+	reset := j.reset
+	j.reset = 0
+	_, err := ch.ask(j, own, discard)
+	j.reset = reset
+	return err
+}
+
+// selectRows returns a query of n rows that reads no table.
+func selectRows(n int64) string {
+	if n <= 1 {
+		return fmt.Sprintf("SELECT 0 WHERE %d = 1", n)
+	}
+	tens := make([]string, len(strconv.FormatInt(n-1, 10)))
+	for i := range tens {
+		tens[i] = fmt.Sprintf("(VALUES (0),(0),(0),(0),(0),(0),(0),(0),(0),(0)) AS t%d(n)", i)
+	}
+	return fmt.Sprintf("SELECT TOP (%d) 0 FROM %s", n, strings.Join(tens, " CROSS JOIN "))
+}
+
+// owe notes a request that was answered without the backend.
+func (c *connection) owe(rows int64) {
+	c.status = owedStatus{owed: true, rows: rows, rerun: ownRequest{body: shrunk(c.status.rerun.body)}}
+}
+
+// oweRerun adds the request itself to the debt.
+func (c *connection) oweRerun(kind tds.PacketType, body []byte) {
+	c.status.rerun = ownRequest{kind, append(c.status.rerun.body, body...)}
+}

@@ -1,0 +1,65 @@
+package proxy
+
+import (
+	"time"
+
+	"github.com/tdscache/tdscache/invalidation"
+)
+
+// uncertainWriteGrace is how long a write whose end cannot be seen is taken to go on.
+const uncertainWriteGrace = 30 * time.Second
+
+// beginWrite counts a request's writes from before it is forwarded.
+func (c *connection) beginWrite(j *job) {
+	ledger := c.server.ledger
+	if ledger == nil || !j.mayWrite {
+		return
+	}
+	for _, call := range j.calls {
+		if call.text.Effect.Opaque || call.elsewhere && call.text.MayWrite() {
+			ledger.Begin(&c.write, invalidation.Target{})
+		}
+		for _, target := range call.text.Targets {
+			if target.Database != "" {
+				ledger.Begin(&c.write, target)
+				continue
+			}
+			ledger.Begin(&c.write, invalidation.Target{Database: c.database().folded, Name: target.Name})
+			if other := c.state.OtherDatabase(); other != "" {
+				ledger.Begin(&c.write, invalidation.Target{Database: c.server.database(other).folded, Name: target.Name})
+			}
+		}
+	}
+}
+
+// settleWrite ends the write if its transaction has ended.
+func (c *connection) settleWrite() {
+	if !c.write.Open() || c.unsafe > 0 || c.state.Lost {
+		return
+	}
+	// A distributed transaction commits elsewhere, some time after the session has left it.
+	c.writeUncertain = c.writeUncertain || c.state.Distributed()
+	if !c.state.Wrote() {
+		c.endWrite()
+	}
+}
+
+// abandonWrite ends the write of a closed session. An open transaction is rolled back, which changes nothing.
+func (c *connection) abandonWrite() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.write.Open() {
+		c.endWrite()
+	}
+}
+
+func (c *connection) endWrite() {
+	ledger := c.server.ledger
+	if !c.writeUncertain {
+		ledger.End(&c.write)
+		return
+	}
+	lingering := c.write
+	c.write, c.writeUncertain = invalidation.Write{}, false
+	time.AfterFunc(uncertainWriteGrace, func() { ledger.End(&lingering) })
+}
