@@ -16,7 +16,6 @@ import (
 
 const corpusPath = "../../../shared/data/selects/selects.jsonl"
 
-// corpus returns the public queries, less those that hold a logger's ? placeholder.
 func corpus(t *testing.T) []string {
 	t.Helper()
 	file, err := os.Open(corpusPath)
@@ -33,10 +32,7 @@ func corpus(t *testing.T) []string {
 		if err := decoder.Decode(&record); err != nil {
 			t.Fatal(err)
 		}
-		var failure *NotUnderstoodError
-		if _, err := Lex(record.SQL, Options{}); !errors.As(err, &failure) || record.SQL[failure.Offset] != '?' {
-			queries = append(queries, record.SQL)
-		}
+		queries = append(queries, record.SQL)
 	}
 	return queries
 }

@@ -27,7 +27,7 @@ type lexer struct {
 }
 
 func scan(text string, options Options) *lexer {
-	l := &lexer{text: text, options: options, line: 1, tokens: make([]Token, 0, len(text)/4+2)}
+	l := &lexer{text: text, options: options, line: 1}
 	for l.skipSpace(); l.pos < len(text); l.skipSpace() {
 		start := l.pos
 		t := Token{Kind: l.token(), Line: l.line}
@@ -40,9 +40,20 @@ func scan(text string, options Options) *lexer {
 		default:
 			l.line += strings.Count(t.Text, "\n")
 		}
-		l.tokens = append(l.tokens, t)
+		l.add(t)
 	}
 	return l
+}
+
+// add grows the list by the density of tokens so far. Growing it a quarter at
+// a time, as append does, would copy a large statement's tokens five times over.
+func (l *lexer) add(t Token) {
+	const sample = 256
+	if n := len(l.tokens); n >= sample && n == cap(l.tokens) {
+		density := float64(n) / float64(l.pos)
+		l.tokens = slices.Grow(l.tokens, int(1.2*density*float64(len(l.text)-l.pos)))
+	}
+	l.tokens = append(l.tokens, t)
 }
 
 // code returns the tokens that are not comments, in place of l.tokens.

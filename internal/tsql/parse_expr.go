@@ -200,7 +200,7 @@ func (p *parser) primary() Expr {
 		return finish(p, start, &ColumnRef{Parts: []string{p.keyword()}})
 	case niladicFunctions[t.upper], p.peek(1).Is("(") && (t.Kind == WordToken || reservedFunctions[t.upper]):
 		return p.builtInCall()
-	case !t.isName():
+	case !t.isName() && !t.Is("."):
 		p.expected("an expression")
 	}
 	return p.named()

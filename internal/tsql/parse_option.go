@@ -47,7 +47,7 @@ func (p *parser) optionNamedBy(word func() string) *Option {
 		words = append(words, word())
 	}
 	o := &Option{Name: strings.Join(words, " ")}
-	if p.accept("=") || o.Name == "" || !p.is(",") && !p.is(")") && !p.is("(") {
+	if hasValue := p.accept("=") || o.Name == "" || !p.is(",") && !p.is(")"); hasValue && !p.is("(") {
 		o.Value = p.optionValue()
 		switch {
 		case p.accept("="): // OPTIMIZE FOR (@p = 1)

@@ -47,6 +47,8 @@ func (p *parser) xmlNamespace() *Literal {
 }
 
 func (p *parser) cte() *CTE {
+	p.enter()
+	defer p.leave()
 	start := p.start()
 	c := &CTE{Name: p.name(), Columns: p.optionalNames()}
 	p.expect("AS")
