@@ -1,0 +1,157 @@
+package demo
+
+import (
+	"github.com/tdscache/tdscache/internal/engine"
+	"github.com/tdscache/tdscache/internal/tsql"
+)
+
+// moduleObject returns the new or altered object of a CREATE or ALTER, with the parts that all modules have.
+func (s *session) moduleObject(st tsql.Statement, head tsql.Module, kind objectKind, word string) (*object, error) {
+	if tsql.FindOption(head.Options, "EXECUTE AS") != nil {
+		return nil, engine.Unsupported("WITH EXECUTE AS")
+	}
+	if head.Name.Database != "" {
+		return nil, classed(15, engine.Errorf(166, "'CREATE/ALTER %s' does not allow specifying the database name as a prefix to the object name.", word))
+	}
+	var o *object
+	var err error
+	if head.Verb == "ALTER" || head.Verb != "CREATE" && s.scope().lookup(head.Name) != nil {
+		if o, err = s.alterable(head.Name, 3701, kind); err == nil {
+			o = o.altered()
+		}
+	} else {
+		o, err = s.newObject(head.Name, kind, "CREATE "+word)
+	}
+	if err != nil {
+		return nil, err
+	}
+	o.module = &module{
+		definition: st.Bounds().In(s.frame.text), batch: s.frame.text, options: s.settings.options, references: references(st),
+		schemaBound: tsql.FindOption(head.Options, "SCHEMABINDING") != nil, encrypted: tsql.FindOption(head.Options, "ENCRYPTION") != nil,
+	}
+	return o, nil
+}
+
+func (s *session) createView(st *tsql.CreateView) error {
+	o, err := s.moduleObject(st, st.Module, kindView, "VIEW")
+	if err != nil {
+		return err
+	}
+	o.module.query = st.Query
+	return s.putQuery(o, st.Columns)
+}
+
+// putQuery compiles a view or an inline function to learn its columns.
+func (s *session) putQuery(o *object, names []string) error {
+	return s.within(s.moduleFrame(o), func() error {
+		for _, p := range o.module.parameters {
+			if err := s.declare(&tsql.Declare{Variables: []*tsql.Parameter{p}}); err != nil {
+				return err
+			}
+		}
+		inside := s.scope()
+		inside.unchecked = true
+		p, err := inside.compile(statementCompiler(&tsql.SelectStatement{Span: o.module.query.Span, Query: o.module.query}))
+		if err == nil {
+			err = o.takeColumns(p.Columns, names)
+		}
+		if err == nil {
+			s.put(o)
+		}
+		return err
+	})
+}
+
+func (s *session) createFunction(st *tsql.CreateFunction) error {
+	kind := kindScalar
+	switch {
+	case st.ReturnsTable != nil:
+		return engine.Unsupported("multi-statement table-valued functions")
+	case st.Query != nil:
+		kind = kindFunction
+	}
+	o, err := s.moduleObject(st, st.Module, kind, "FUNCTION")
+	if err != nil {
+		return err
+	}
+	o.module.parameters, o.module.query, o.module.body = st.Parameters, st.Query, st.Body
+	if kind == kindFunction {
+		return s.putQuery(o, nil)
+	}
+	if err := checkFunctionBody(st.Body); err != nil {
+		return err
+	}
+	if o.module.returns, err = engine.DeclaredType(st.Returns); err == nil {
+		s.put(o)
+	}
+	return err
+}
+
+// checkFunctionBody refuses what would have an effect outside the function, which runs in the middle of another statement.
+func checkFunctionBody(body []tsql.Statement) (err error) {
+	tsql.Inspect(&tsql.Block{Statements: body}, func(node tsql.Node) bool {
+		harmless := true
+		switch st := node.(type) {
+		case *tsql.Block, *tsql.If, *tsql.While, *tsql.LoopControl, *tsql.Return, *tsql.SetVariable:
+		case *tsql.Declare:
+			harmless = st.Variables[0].Table == nil
+		case *tsql.SelectStatement:
+			head, ok := st.Query.Body.(*tsql.Select)
+			harmless = ok && head.Items[0].Variable != ""
+		case tsql.Statement:
+			harmless = false
+		}
+		if !harmless {
+			err = engine.Errorf(443, "A function may only declare and set scalar variables, branch, loop and return.")
+		}
+		return err == nil
+	})
+	return err
+}
+
+func (s *session) createProcedure(st *tsql.CreateProcedure) error {
+	o, err := s.moduleObject(st, st.Module, kindProcedure, "PROCEDURE")
+	if err != nil {
+		return err
+	}
+	o.module.parameters, o.module.body = st.Parameters, st.Body
+	if _, err = parameterColumns(st.Parameters); err == nil {
+		s.put(o)
+	}
+	return err
+}
+
+func (s *session) createSynonym(st *tsql.CreateSynonym) error {
+	o, err := s.newObject(st.Name, kindSynonym, "CREATE SYNONYM")
+	if err == nil {
+		o.target = st.Target
+		s.put(o)
+	}
+	return err
+}
+
+// volatileFunctions are those of the engine's own whose value changes from call to call.
+var volatileFunctions = map[string]bool{
+	"GETDATE": true, "GETUTCDATE": true, "SYSDATETIME": true, "SYSUTCDATETIME": true, "SYSDATETIMEOFFSET": true,
+	"CURRENT_TIMESTAMP": true, "CURRENT_DATE": true, "NEWID": true, "RAND": true, "DATENAME": true, "FORMAT": true,
+}
+
+// deterministic is OBJECTPROPERTY's IsDeterministic. A call of another user's function counts against it.
+func (m *module) deterministic() bool {
+	result := m.schemaBound
+	var root tsql.Node = &tsql.Block{Statements: m.body}
+	if m.query != nil {
+		root = m.query
+	}
+	tsql.Inspect(root, func(node tsql.Node) bool {
+		switch n := node.(type) {
+		case *tsql.SystemVariable:
+			result = false
+		case *tsql.Call:
+			_, ofSession := builtins[n.BuiltIn]
+			result = result && n.BuiltIn != "" && !ofSession && !volatileFunctions[n.BuiltIn]
+		}
+		return result
+	})
+	return result
+}
