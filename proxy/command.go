@@ -31,6 +31,11 @@ func (ch *channel) runCommands(j *job) ([]byte, error) {
 	if !own && !tooManyHandles {
 		return nil, nil
 	}
+	if j.reset != 0 { // it may change the database and end a transaction
+		if _, err := ch.ask(j, batchOf(doNothing), discard); err != nil {
+			return nil, err
+		}
+	}
 	s := script{prober: prober{ch: ch, j: j}, rpc: j.kind == tds.PacketRPC}
 	j.record.Verdict = eligibility.Verdict{Rule: eligibility.NotSelect, Detail: "answered by tdscache"}
 	var err error
@@ -63,11 +68,6 @@ func (ch *channel) runCommands(j *job) ([]byte, error) {
 func (s *script) run(steps []commands.Step) error {
 	if s.rpc && slices.ContainsFunc(steps, func(step commands.Step) bool { return step.Kind == commands.Forward }) {
 		return errors.New("in sp_executesql, a tdscache command cannot be mixed with other statements; send it alone")
-	}
-	if s.j.reset != 0 { // it may change the database and end a transaction
-		if _, err := s.decode(batchOf(doNothing)); err != nil {
-			return err
-		}
 	}
 	for i := range steps {
 		if err := s.step(&steps[i]); err != nil || s.j.record.Status == insights.Failed {

@@ -25,6 +25,8 @@ func (ch *channel) consult(j *job) (localReply, error) {
 			verdict = p.look(&l)
 		}
 		if j.record.Verdict = verdict; p.fatal != nil || !verdict.Cacheable() {
+			// Size is judged last, so such a query has passed every other rule.
+			j.harmless = j.harmless || verdict.Rule == eligibility.SmallTables
 			return localReply{}, p.fatal
 		}
 		// On Babelfish, some of a procedure's SETs outlast it.

@@ -20,6 +20,8 @@ type job struct {
 	whole bool   // raw ends with the last of them
 	split tds.Request
 	calls []call // at least one
+	// unread says why the request was not analyzed, if so.
+	unread *eligibility.Verdict
 
 	// reset holds the client's reset bit until the backend has been sent it or it has been deferred.
 	reset tds.Status
@@ -104,8 +106,8 @@ func (ch *channel) read(j *job, packet tds.Packet) (analysis *request.Request, e
 
 	memo := ch.server.memo
 	unread := func(rule eligibility.Rule, detail string, text *request.Text) (*request.Request, error) {
-		j.record.Verdict = eligibility.Verdict{Rule: rule, Detail: detail}
-		return &request.Request{Calls: []request.Call{{Text: text, Unsupported: detail}}}, nil
+		j.unread = &eligibility.Verdict{Rule: rule, Detail: detail}
+		return &request.Request{Calls: []request.Call{{Text: text}}}, nil
 	}
 	switch {
 	case j.kind == tds.PacketBulk && ch.previous != nil && ch.previous.Effect.StatementType == "INSERT BULK":

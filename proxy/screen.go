@@ -2,7 +2,6 @@ package proxy
 
 import (
 	"github.com/tdscache/tdscache/eligibility"
-	"github.com/tdscache/tdscache/internal/request"
 	"github.com/tdscache/tdscache/tds"
 )
 
@@ -79,8 +78,8 @@ func (ch *channel) screen(j *job, l *lookup) eligibility.Verdict {
 func (ch *channel) screenConnection(j *job) eligibility.Verdict {
 	c := &j.calls[0]
 	switch {
-	case j.record.Verdict.Detail != "" && c.Kind == request.Other: // it could not be read
-		return j.record.Verdict
+	case j.unread != nil:
+		return *j.unread
 	case ch.server.bypass.Load():
 		return eligibility.Verdict{Rule: eligibility.BypassSwitch}
 	case ch.state.CachingOff:

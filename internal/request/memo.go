@@ -64,6 +64,8 @@ func NewMemo(history *insights.Store, maxBytes int64) *Memo {
 	}
 	unread := unknownEffect
 	unread.UsesLastStatus = true
+	// It may have set an option that no probe can read, which only a reset then undoes.
+	unread.Sets = []tsql.SetEffect{{Name: "whatever an earlier request set, which was too large or malformed to analyze"}}
 	m.Unread = m.described("(a request that was not analyzed)", unread)
 	m.UnknownHandle = m.described("sp_execute", unknownEffect)
 	m.Withdrawn = m.described("(a request that was withdrawn)", tsql.Effect{ChangesSession: true, StatementType: "UNKNOWN"})
