@@ -1,0 +1,199 @@
+package testbed
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/tdscache/tdscache/tds"
+)
+
+const (
+	stormTables, stormReaders = 2, 6
+	// readsPerWrite paces each writer by the readers, so that the share of hits does not depend on the machine.
+	readsPerWrite = 150
+	// lag widens the windows in which a careless cache goes wrong: a probe's reply is
+	// delayed by it while a write is being made, and so is a commit's visibility.
+	lag = 4 * time.Millisecond
+)
+
+// Storm reads through proxies while writers commit, roll back, cancel and drop
+// their connections, and monitors are cut off. Each table holds one number that
+// only rises, so a read can be judged against what was known when it began.
+type Storm struct {
+	Seed   uint64
+	Reads  int64
+	Source Source
+	// MaxStaleness is the proxies' own setting.
+	MaxStaleness time.Duration
+}
+
+// Tally is what a storm saw.
+type Tally struct {
+	Reads, Hits, Stale, Writes int64
+}
+
+// Prepare creates the storm's tables, and returns the flags that its proxies need.
+func (s Storm) Prepare(t testing.TB, b *Backend) (flags []string) {
+	t.Helper()
+	var names []string
+	for i := range stormTables {
+		name := stormTable(i)
+		names = append(names, name)
+		b.Exec(t, "CREATE TABLE dbo."+name+" (id int NOT NULL PRIMARY KEY, n bigint NOT NULL)", "INSERT INTO dbo."+name+" (id, n) VALUES (1, 0)")
+	}
+	b.Install(t, s.Source, names...)
+	return []string{s.Source.Flag(), "--max-staleness", s.MaxStaleness.String()}
+}
+
+func stormTable(i int) string { return "storm" + strconv.Itoa(i) }
+
+// tempest is one run of a Storm.
+type tempest struct {
+	Storm
+	t      testing.TB
+	beds   []*Bed
+	ctx    context.Context
+	stop   context.CancelFunc
+	gauges [stormTables]gauge
+
+	reads, hits, stale, writes atomic.Int64
+	writing                    atomic.Int64 // writers that want the lag
+}
+
+// Run fails the test for any stale read, and if fewer than half of the reads are hits.
+// The beds share one backend.
+func (s Storm) Run(t testing.TB, beds ...*Bed) Tally {
+	t.Helper()
+	run := &tempest{Storm: s, t: t, beds: beds}
+	run.ctx, run.stop = context.WithCancel(t.Context())
+	defer run.widenRaces()()
+	var crew sync.WaitGroup
+	for i := range run.gauges {
+		run.gauges[i] = gauge{table: stormTable(i), pace: make(chan struct{}, 1)}
+	}
+	for i := range stormTables + stormReaders {
+		random := rand.New(rand.NewPCG(s.Seed, uint64(i)))
+		if i < stormTables {
+			crew.Go(func() { run.end((&writer{tempest: run, gauge: &run.gauges[i], random: random}).work()) })
+		} else {
+			crew.Go(func() { run.end(run.reader(beds[i%len(beds)], random)) })
+		}
+	}
+	crew.Wait()
+	tally := Tally{run.reads.Load(), run.hits.Load(), run.stale.Load(), run.writes.Load()}
+	t.Logf("seed %d: %+v", s.Seed, tally)
+	if tally.Stale > 0 || tally.Hits*2 < tally.Reads || tally.Writes == 0 {
+		t.Errorf("want writes, no stale read, and at least half hits")
+	}
+	return tally
+}
+
+func (s *tempest) end(err error) {
+	if err != nil {
+		s.t.Error(err)
+	}
+	s.stop()
+}
+
+func (s *tempest) widenRaces() (undo func()) {
+	var undos []func()
+	for _, bed := range s.beds {
+		undos = append(undos, bed.Shim.OnRequest(func(r *Request) {
+			if r.Monitor && s.writing.Load() > 0 && rand.N(2) == 0 {
+				r.OnReply(func(tds.Packet) { time.Sleep(lag) })
+			}
+		}))
+	}
+	if warehouse := s.beds[0].Warehouse; warehouse != nil {
+		warehouse.OnCommit(func() { time.Sleep(rand.N(4 * lag)) })
+		undos = append(undos, func() { warehouse.OnCommit(nil) })
+	}
+	return func() {
+		for _, undo := range undos {
+			undo()
+		}
+	}
+}
+
+func (s *tempest) reader(bed *Bed, random *rand.Rand) error {
+	c, err := bed.TryConnect(s.t, bed.Through)
+	for err == nil && s.ctx.Err() == nil && s.reads.Load() < s.Reads {
+		err = s.read(c, &s.gauges[random.IntN(stormTables)])
+	}
+	return err
+}
+
+func (s *tempest) read(c *Conn, g *gauge) error {
+	least := g.floor(time.Now())
+	n, hit, err := g.read(c)
+	if err != nil {
+		return err
+	}
+	if hit {
+		s.hits.Add(1)
+	}
+	if most := g.issued.Load(); (n < least || n > most) && s.stale.Add(1) <= 3 {
+		s.t.Errorf("read %d from %s (hit: %t), want %d to %d", n, g.table, hit, least, most)
+	}
+	// The writers take turns, half a period apart.
+	const period = readsPerWrite / stormTables
+	if count := s.reads.Add(1); count%period == 0 {
+		select {
+		case s.gauges[count/period%stormTables].pace <- struct{}{}:
+		default:
+		}
+	}
+	return nil
+}
+
+// gauge is what is known of one table's number.
+type gauge struct {
+	table  string
+	pace   chan struct{}
+	issued atomic.Int64 // the highest that was ever sent
+
+	mu      sync.Mutex
+	least   int64
+	pending []promise
+}
+
+// promise says that no read which begins after due may be below n.
+type promise struct {
+	n   int64
+	due time.Time
+}
+
+func (g *gauge) promise(n int64, grace time.Duration) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.pending = append(g.pending, promise{n, time.Now().Add(grace)})
+}
+
+func (g *gauge) floor(now time.Time) int64 {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.pending = slices.DeleteFunc(g.pending, func(p promise) bool {
+		if p.due.After(now) {
+			return false
+		}
+		g.least = max(g.least, p.n)
+		return true
+	})
+	return g.least
+}
+
+func (g *gauge) read(c *Conn) (n int64, hit bool, err error) {
+	r := c.Run("SELECT MAX(n) AS n FROM dbo." + g.table)
+	if r.Err != nil {
+		return 0, false, fmt.Errorf("reading %s: %w", g.table, r.Err)
+	}
+	n, err = strconv.ParseInt(r.Value(), 10, 64)
+	return n, r.Hit, err
+}
