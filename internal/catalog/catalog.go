@@ -67,8 +67,10 @@ type dialect struct {
 	find, writes    string
 
 	// For a user's session.
-	scope, session, access string
-	mayAlter, viewer       string
+	settings, scope  string
+	session, access  string
+	objectID         func(tsql.ObjectName) string
+	mayAlter, viewer string
 }
 
 // A Ref names an object.

@@ -31,6 +31,7 @@ type Closure struct {
 const (
 	definitionGrant = "GRANT VIEW DEFINITION TO {user};"
 	dependencyGrant = "GRANT SELECT ON sys.sql_expression_dependencies TO {user};"
+	denialAdvice    = "revoke each DENY of VIEW DEFINITION or CONTROL that applies to {user}"
 )
 
 // The values of a catalog query's tracking column.
@@ -127,7 +128,7 @@ func (c *conn) askWithSight(ctx context.Context, batch string) (r *reply, settin
 	case !granted:
 		r.err = fmt.Errorf("the monitor cannot see security policies: %s", c.grant(definitionGrant))
 	case denials > 0:
-		r.err = fmt.Errorf("the monitor may not see every security policy: %s", c.grant("revoke each DENY of VIEW DEFINITION or CONTROL that applies to {user}"))
+		r.err = fmt.Errorf("the monitor may not see every security policy: %s", c.grant(denialAdvice))
 	}
 	return r, settings
 }
@@ -205,6 +206,7 @@ func (n *node) readColumn(r *reply) {
 // refer notes a reference to an object, whose id is zero if it could not be resolved.
 func (n *node) refer(id int64, outside bool) {
 	switch {
+	case n.System: // refused whatever it reads
 	case outside:
 		n.Outside = true
 	case id == 0:

@@ -12,7 +12,7 @@ import (
 
 const (
 	// An open connection keeps its database from being dropped, restored or paused.
-	idleLimit = 30 * time.Second
+	idleLimit = time.Minute
 	// Closing an anonymous connection voids the database's entries, so the pulse keeps it longer.
 	anonymousIdleLimit = time.Hour
 )

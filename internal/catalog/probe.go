@@ -16,7 +16,7 @@ type Answer struct {
 }
 
 // SessionFacts are a session's identity and settings. Under IMPLICIT_TRANSACTIONS with no
-// transaction open, only Options, TranCount, Language, DateFirst and TextSize are set.
+// transaction open, only Options, TranCount, Language, DateFirst, TextSize and Extra are set.
 type SessionFacts struct {
 	Options, TranCount                   int
 	Database, Login, OriginalLogin, User string
@@ -63,14 +63,14 @@ func Probe(ctx context.Context, q Querier, platform Platform, names []string, wi
 		statements = append(statements, d.session)
 	}
 	if len(names) > 0 {
-		statements = append(statements, expand(d.access, "{names}", numbered(names, "id", resolve)))
+		statements = append(statements, expand(d.access, "{names}", numbered(names, "id", d.resolve)))
 	}
 	if statements == nil {
 		return Answer{}, nil
 	}
 	batch := "IF " + outsideImplicitSQL + " " + d.scoped(strings.Join(statements, ";\n"))
-	r := ask(ctx, q, settingsSQL+";\n"+batch).one()
-	facts := &SessionFacts{Options: r.int(), TranCount: r.int(), Language: r.text(), DateFirst: r.int(), TextSize: r.int64()}
+	r := ask(ctx, q, d.settings+";\n"+batch).one()
+	facts := &SessionFacts{Options: r.int(), TranCount: r.int(), Language: r.text(), DateFirst: r.int(), TextSize: r.int64(), Extra: r.text()}
 	var answer Answer
 	if withSession {
 		answer.Session = facts
@@ -92,23 +92,27 @@ func Probe(ctx context.Context, q Querier, platform Platform, names []string, wi
 
 // resolve returns an expression for a name's object id. Ids are unique only within a database,
 // so a name that leads elsewhere has none.
-func resolve(text string) string {
+func (d *dialect) resolve(text string) string {
 	name, err := tsql.ParseName(text)
 	if err != nil || name.Server != "" || name.IsTemp() {
 		return "CAST(NULL AS int)"
 	}
-	id := "OBJECT_ID(" + tsql.QuoteString(name.String()) + ")"
+	id := d.objectID(name)
 	if name.Database == "" {
 		return id
 	}
 	return "CASE WHEN DB_ID(" + tsql.QuoteString(name.Database) + ") = DB_ID() THEN " + id + " END"
 }
 
+func objectID(name tsql.ObjectName) string {
+	return "OBJECT_ID(" + tsql.QuoteString(name.String()) + ")"
+}
+
 func (s *SessionFacts) read(r *reply) {
 	s.Database, s.Login, s.OriginalLogin, s.User = r.text(), r.optional().String, r.text(), r.text()
 	applicationRole := r.bool()
 	s.Impersonated = applicationRole || !strings.EqualFold(s.Login, s.OriginalLogin)
-	s.Replica, s.Server, s.Extra = r.text() != readWrite, r.text(), r.text()
+	s.Replica, s.Server = r.text() != readWrite, r.text()
 	s.DateFormat, s.Isolation = r.text(), r.int()
 }
 

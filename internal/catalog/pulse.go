@@ -21,6 +21,8 @@ type Pulse struct {
 	NeedsGate bool
 	// Unavailable says why Data is empty, and what to do.
 	Unavailable string
+	// MissingGrant is the statement in Unavailable, if a permission is all that is missing.
+	MissingGrant string
 	// Server is the name of the server that answered, to compare with SessionFacts.Server.
 	Server string
 }
@@ -39,10 +41,11 @@ func (d *Database) Pulse(ctx context.Context) (Pulse, error) {
 func (c *conn) readPulse(r *reply) (Pulse, error) {
 	pulse := Pulse{Incarnation: c.incarnation, Server: c.server}
 	updateability, delayedDurability := r.one().text(), r.bool()
-	if len(r.row) > 0 || r.more() {
-		if len(r.row) == 0 {
-			r.one()
-		}
+	// The tokens follow in the same row or, where reading them takes a permission, in a second result.
+	if r.more() {
+		r.one()
+	}
+	if len(r.row) > 0 {
 		pulse.Data, pulse.Grants, pulse.NeedsGate = r.text(), r.text(), c.gate != ""
 	}
 	if err := r.end(); err != nil {
@@ -58,7 +61,8 @@ func (c *conn) readPulse(r *reply) (Pulse, error) {
 			"run ALTER DATABASE CURRENT SET DELAYED_DURABILITY = DISABLED, or " + alternatives
 	case pulse.Data != "":
 	case c.stateGrant != "":
-		pulse.Unavailable = "the monitor may not read the end of the log: " + c.grant(c.stateGrant)
+		pulse.MissingGrant = c.grant(c.stateGrant)
+		pulse.Unavailable = "the monitor may not read the end of the log: " + pulse.MissingGrant
 	default:
 		pulse.Unavailable = c.platform.String() + " does not tell when its data changes: " + alternatives
 	}

@@ -23,7 +23,7 @@ func (d *Database) WriteReach(ctx context.Context, names []string) (map[string]R
 		return map[string]Reach{}, nil
 	}
 	return with(ctx, d.facts, func(c *conn) (map[string]Reach, error) {
-		r, _ := c.askWithSight(ctx, expand(c.find, "{names}", numbered(names, "name", tsql.QuoteString)))
+		r, _ := c.askWithSight(ctx, c.finding(names))
 		targets := make([][]int64, len(names))
 		for range r.rows() {
 			i := r.index(len(names))
@@ -75,4 +75,8 @@ func (g graph) reach(targets []int64) Reach {
 		}
 	}
 	return Reach{Tables: distinct(reach.Tables), Everything: len(targets) == 0}
+}
+
+func (d *dialect) finding(names []string) string {
+	return expand(d.find, "{names}", numbered(names, "name", tsql.QuoteString))
 }

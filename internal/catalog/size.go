@@ -9,6 +9,8 @@ const (
 	unknownRows = -1
 	// countLifetime is how long a count stands in for statistics.
 	countLifetime = time.Minute
+	// Counting fewer rows than this is quick enough to do every time.
+	worthRemembering = 10_000
 )
 
 // A size is what statistics say of a table.
@@ -19,7 +21,11 @@ type size struct {
 }
 
 func readSize(r *reply) size {
-	return size{estimate: max(r.int64Or(unknownRows), unknownRows), most: r.int64Or(unknownRows), storage: r.text()}
+	s := size{estimate: max(r.int64Or(unknownRows), unknownRows), most: r.int64Or(unknownRows), storage: r.text()}
+	if s.most != unknownRows {
+		s.estimate = min(s.estimate, s.most)
+	}
+	return s
 }
 
 // tells reports whether the estimate is on the right side of wanted. A platform gives a bound
@@ -42,12 +48,12 @@ func (m *memory) rows(ctx context.Context, c *conn, table Ref, s size, wanted in
 	m.mu.Lock()
 	last := m.counts[table.ID]
 	m.mu.Unlock()
-	if last.limit == wanted && time.Now().Before(last.expires) && last.storage == s.storage {
+	if last.limit == wanted && time.Now().Before(last.expires) && (last.rows == wanted || last.storage == s.storage) {
 		return last.rows, nil
 	}
 	rows, err := c.count(ctx, table, wanted)
-	if err != nil {
-		return 0, err
+	if err != nil || rows < worthRemembering {
+		return rows, err
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -14,6 +14,8 @@ var sqlServer = dialect{
 	tables:     expand(sqlServerTables, "{tracked}", sqlServerTracked, "{rows}", sqlServerRows),
 	find:       sqlServerFind,
 	writes:     expand(sqlServerWrites, "{triggered}", sqlServerTriggered),
+	settings:   settingsSQL,
+	objectID:   objectID,
 	scope:      sqlServerScope,
 	session:    sqlServerSession,
 	access:     sqlServerAccess,
@@ -146,7 +148,7 @@ const sqlServerTriggered = `CASE WHEN EXISTS (SELECT 1 FROM sys.triggers AS g WH
 
 const sqlServerTables = `SELECT o.object_id, s.name, o.name, COALESCE(OBJECTPROPERTY(o.object_id, 'TableHasPrimaryKey'), 0), {tracked}, {rows}
 FROM sys.objects AS o JOIN sys.schemas AS s ON s.schema_id = o.schema_id
-WHERE o.type = 'U' AND o.is_ms_shipped = 0 AND {filter} ORDER BY s.name, o.name`
+WHERE o.type = 'U' AND o.is_ms_shipped = 0 ORDER BY s.name, o.name`
 
 const cappedCountSQL = `IF HAS_PERMS_BY_NAME({name}, 'OBJECT', 'SELECT') = 1
 SELECT COUNT_BIG(*) FROM (SELECT TOP ({limit}) 1 AS one FROM {table}) AS capped

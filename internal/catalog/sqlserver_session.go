@@ -4,7 +4,7 @@ package catalog
 // quotes and no large types, so QUOTED_IDENTIFIER and TEXTSIZE do not matter.
 
 // settingsSQL reads no table, and so opens no implicit transaction.
-const settingsSQL = `SELECT @@OPTIONS, @@TRANCOUNT, @@LANGUAGE, @@DATEFIRST, @@TEXTSIZE`
+const settingsSQL = `SELECT @@OPTIONS, @@TRANCOUNT, @@LANGUAGE, @@DATEFIRST, @@TEXTSIZE, ''`
 
 // outsideImplicitSQL holds when reading a table would not open a transaction. 2 is IMPLICIT_TRANSACTIONS.
 const outsideImplicitSQL = `(@@OPTIONS & 2) = 0 OR @@TRANCOUNT > 0`
@@ -14,7 +14,7 @@ const sqlServerScope = `SET IMPLICIT_TRANSACTIONS OFF; SET ROWCOUNT 0; `
 
 const sessionHeadSQL = `SELECT DB_NAME(), SUSER_SNAME(), ORIGINAL_LOGIN(), USER_NAME(),
   (SELECT COUNT(*) FROM sys.database_principals AS p WHERE p.principal_id = USER_ID() AND p.type = 'A'),
-  ` + updateabilitySQL + `, ` + serverNameSQL + `, '',
+  ` + updateabilitySQL + `, ` + serverNameSQL + `,
   `
 
 const sqlServerSession = sessionHeadSQL + `e.date_format, e.transaction_isolation_level
