@@ -12,7 +12,10 @@ type monitored struct{ *catalog.Database }
 
 func (m monitored) Pulse(ctx context.Context) (invalidation.Pulse, error) {
 	pulse, err := m.Database.Pulse(ctx)
-	return invalidation.Pulse(pulse), err
+	return invalidation.Pulse{
+		Incarnation: pulse.Incarnation, Data: pulse.Data, Grants: pulse.Grants,
+		NeedsGate: pulse.NeedsGate, Unavailable: pulse.Unavailable, Server: pulse.Server,
+	}, err
 }
 
 func (m monitored) Versions(ctx context.Context, source invalidation.Source, tables []invalidation.Table) (map[int64]invalidation.Version, error) {
