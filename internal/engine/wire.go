@@ -103,12 +103,22 @@ type Encoder struct {
 	values  []tds.Value
 }
 
+// fixedForms are the wire types of NOT NULL columns. SqlClient goes by the nullable flag alone, and
+// would take the length byte of a nullable form for part of the value.
+var fixedForms = map[Kind]tds.TypeID{
+	KindBit: tds.TypeBit, KindTinyInt: tds.TypeTinyInt, KindSmallInt: tds.TypeSmallInt, KindInt: tds.TypeInt, KindBigInt: tds.TypeBigInt,
+	KindReal: tds.TypeReal, KindFloat: tds.TypeFloat, KindSmallMoney: tds.TypeSmallMoney, KindMoney: tds.TypeMoney,
+	KindSmallDateTime: tds.TypeSmallDateTime, KindDateTime: tds.TypeDateTime,
+}
+
 // NewEncoder returns an Encoder for rows of those columns.
 func NewEncoder(columns []Column) *Encoder {
 	return &Encoder{columns: columns, values: make([]tds.Value, len(columns)), wire: mapSlice(columns, func(column Column) tds.Column {
 		wire := tds.Column{Name: column.Name, Type: column.Type.TypeInfo()}
 		if !column.NotNull {
 			wire.Flags = tds.ColumnNullable
+		} else if id, ok := fixedForms[column.Type.Kind]; ok && !column.Type.Variant {
+			wire.Type.ID = id
 		}
 		return wire
 	})}
