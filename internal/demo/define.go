@@ -145,6 +145,8 @@ func (s *session) rename(from, to, kind string) error {
 	switch {
 	case to == "" || o == nil || o.database != s.database || isColumn && o.columnNamed(name.Object) == nil:
 		return notFound
+	case !isColumn && strings.ContainsAny(to[:1], "#@"):
+		return engine.Unsupported("giving a lasting object the name of a temporary one")
 	case isColumn && o.columnNamed(to) != nil, !isColumn && !sameName(o.name, to) && s.world.objectIn(s.db(), s.db().schema(o.schema), to) != nil:
 		return engine.Errorf(15335, "Error: The new name '%s' is already in use and would cause a duplicate that is not permitted.", to)
 	}
@@ -174,12 +176,9 @@ func (s *session) createDatabase(st *tsql.CreateDatabase) error {
 	case st.Collation != "" && !sameName(st.Collation, collationName):
 		return engine.Unsupported("a database collation other than " + collationName)
 	}
-	id := firstUserDatabaseID
-	for s.world.database(id) != nil {
-		id++
-	}
 	s.editServer()
-	// A dropped database's id is used again, as on SQL Server. Its create_date and recovery fork are not.
+	id := firstUserDatabaseID + s.world.created // never used again, or an idle session of a dropped database would wake in this one
+	s.world.created++
 	s.world.databases = appended(s.world.databases, newDatabase(id, st.Name, s.who.login, time.Now().UTC()))
 	return nil
 }

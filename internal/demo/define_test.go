@@ -64,6 +64,13 @@ func TestNamesAndDependencies(t *testing.T) {
 	c.fails("SELECT n FROM s", 5313)
 }
 
+func TestAViewKeepsTheColumnsOfItsStar(t *testing.T) {
+	c := connect(t, start(t, 0))
+	c.do("CREATE VIEW v AS WITH firsts AS (SELECT * FROM notes WHERE id = 1) SELECT * FROM firsts", "ALTER TABLE notes ADD extra int")
+	c.want("SELECT * FROM v", "1,Note 1")
+	c.fails("EXEC sp_rename 'notes', '#notes'", 40517)
+}
+
 func TestDatabases(t *testing.T) {
 	c := connect(t, start(t, 0))
 	c.do("CREATE DATABASE [other-db]", "CREATE TABLE [other-db].dbo.notes (id int); INSERT [other-db]..notes VALUES (9)")

@@ -61,7 +61,7 @@ func asMessage(err error) tds.Message {
 		e = engine.Errorf(8624, "The demo warehouse failed: %v", err)
 	}
 	if syntax, ok := errors.AsType[*tsql.NotUnderstoodError](err); ok {
-		e = classed(15, engine.Errorf(102, "Incorrect syntax near '%s', or not supported: %s.", syntax.Near, syntax.Construct))
+		e = classed(15, engine.Errorf(102, "Incorrect syntax near %s, or not supported: %s.", syntax.Near, syntax.Construct))
 		e.Line = syntax.Line
 	}
 	return tds.Message{IsError: true, Number: int32(e.Number), State: 1, Class: uint8(e.Class), Text: e.Message, Line: uint32(e.Line)}

@@ -56,10 +56,31 @@ func (s *session) putQuery(o *object, names []string) error {
 			err = o.takeColumns(p.Columns, names)
 		}
 		if err == nil {
+			o.module.query = pinColumns(o.module.query, p.Columns)
 			s.put(o)
 		}
 		return err
 	})
+}
+
+// pinColumns makes a query with a * keep the columns that it has now, as a view does when its table gains more.
+func pinColumns(query *tsql.Query, columns []engine.Column) *tsql.Query {
+	var hasStar bool
+	tsql.Inspect(query, func(node tsql.Node) bool {
+		if item, ok := node.(*tsql.SelectItem); ok && !hasStar {
+			_, hasStar = item.Expr.(*tsql.Star)
+		}
+		return !hasStar
+	})
+	var named object
+	if !hasStar || named.takeColumns(columns, nil) != nil {
+		return query
+	}
+	pinned := &tsql.Select{From: []tsql.TableSource{&tsql.DerivedTable{Query: query, Alias: "pinned"}}}
+	for _, c := range columns {
+		pinned.Items = append(pinned.Items, &tsql.SelectItem{Expr: &tsql.ColumnRef{Parts: []string{c.Name}}})
+	}
+	return &tsql.Query{Body: pinned}
 }
 
 func (s *session) createFunction(st *tsql.CreateFunction) error {

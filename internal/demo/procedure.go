@@ -2,6 +2,7 @@ package demo
 
 import (
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/tdscache/tdscache/internal/engine"
@@ -63,11 +64,10 @@ func match(procedure string, parameters []string, args []*argument) ([]*argument
 	matched := make([]*argument, len(parameters))
 	for i, arg := range args {
 		if arg.name != "" {
-			for i = 0; i < len(parameters) && !sameName(parameters[i], arg.name); i++ {
-			}
+			i = slices.IndexFunc(parameters, func(name string) bool { return sameName(name, arg.name) })
 		}
 		switch {
-		case i >= len(parameters) && arg.name != "":
+		case i < 0:
 			return nil, engine.Errorf(8145, "%s is not a parameter for procedure %s.", arg.name, procedure)
 		case i >= len(parameters):
 			return nil, engine.Errorf(8144, "Procedure or function %s has too many arguments specified.", procedure)

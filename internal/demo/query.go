@@ -83,7 +83,7 @@ func (s *session) selectInto(st *tsql.SelectStatement, name tsql.ObjectName) err
 			return engine.CompileInto(env, st, target)
 		})
 		if err == nil {
-			rows, err = s.runChange(p, nil)
+			rows, err = s.runChange(p)
 		}
 		return err
 	})
@@ -102,36 +102,26 @@ func (s *session) modify(node tsql.Node, compile compiler) error {
 		return err
 	}
 	table := p.tables[p.Target]
-	if table == nil {
-		return engine.Unsupported("writing to " + p.Target.Name)
-	}
 	if !table.isVariable() {
 		s.beginImplicitly()
 	}
 	var rows int64
-	var output capture // held back, so that a slow client does not keep the turn
 	err = s.write(s.lasts(table.name), func() (err error) {
 		if p, err = s.prepare(node, compile); err == nil { // the catalog may have changed during the wait for the turn
-			rows, err = s.runChange(p, output.add)
+			rows, err = s.runChange(p)
 		}
 		return err
 	})
-	if err != nil {
-		return err
+	if err == nil {
+		s.counted(commands[p.Verb], rows, false)
 	}
-	if len(p.Columns) > 0 {
-		if err := s.sendRows(p.Columns, output.rows); err != nil {
-			return err
-		}
-	}
-	s.counted(commands[p.Verb], rows, len(p.Columns) > 0)
-	return nil
+	return err
 }
 
-func (s *session) runChange(p *plan, sink func([]engine.Datum) error) (rows int64, err error) {
+func (s *session) runChange(p *plan) (rows int64, err error) {
 	table := p.tables[p.Target]
 	err = s.changeRows(table, func() (err error) {
-		rows, err = s.runPlan(p, sink)
+		rows, err = s.runPlan(p, nil)
 		return err
 	})
 	if err == nil && p.Target.IdentityInsert {

@@ -30,6 +30,7 @@ const collationName = "SQL_Latin1_General_CP1_CI_AS"
 type world struct {
 	server    realm
 	databases []*database
+	created   int // how many databases ever were
 	objects   cowMap[int, *object]
 	named     cowMap[string, []int] // ids by folded bare name, over all schemas and databases
 }
