@@ -1,0 +1,177 @@
+package insights
+
+import (
+	"context"
+	"errors"
+	"time"
+	"unsafe"
+
+	"github.com/tdscache/tdscache/internal/engine"
+	"github.com/tdscache/tdscache/internal/tsql"
+	"github.com/tdscache/tdscache/tds"
+)
+
+const maxConcurrentQueries = 2
+
+// limits bound one query.
+type limits struct {
+	time        time.Duration // the wait for its turn included
+	resultBytes int
+}
+
+var defaultLimits = limits{time: 30 * time.Second, resultBytes: 64 << 20}
+
+// SQL Server's numbers for the failures of a query as a whole.
+const (
+	numberTimeout    = 10961
+	numberNoMemory   = 701
+	numberUnreadable = 823
+)
+
+// Query is a SELECT on the queryinsights views.
+type Query struct {
+	Statement *tsql.SelectStatement
+	Text      string // the batch that Statement is from, for the line numbers of errors
+	// Declarations and Params are those of sp_executesql.
+	Declarations string
+	Params       []tds.Param
+	Dialect      tds.Dialect
+}
+
+// Query returns the result's COLMETADATA and ROW tokens, and the number of rows.
+// Its error is ctx's, or else an *engine.Error.
+func (st *Store) Query(ctx context.Context, v Viewer, q Query) (tokens []byte, rows int64, err error) {
+	var encoder *engine.Encoder
+	err = st.run(ctx, v, q, func(columns []engine.Column) {
+		encoder = engine.NewEncoder(columns)
+		tokens = encoder.AppendMetadata(nil, q.Dialect)
+	}, func(row []engine.Datum) (size int, err error) {
+		rows++
+		tokens, err = encoder.AppendRow(tokens, row)
+		return len(tokens), err
+	})
+	if err != nil {
+		return nil, 0, err
+	}
+	return tokens, rows, nil
+}
+
+// Result is a query's answer for a Go caller.
+type Result struct {
+	Columns []engine.Column
+	Rows    [][]engine.Value
+}
+
+// Select runs the text of one SELECT, with errors as Query's.
+func (st *Store) Select(ctx context.Context, v Viewer, text string) (*Result, error) {
+	q, err := parseQuery(text)
+	if err != nil {
+		return nil, err
+	}
+	var result Result
+	var size int
+	err = st.run(ctx, v, q, func(columns []engine.Column) { result.Columns = columns }, func(row []engine.Datum) (int, error) {
+		values := make([]engine.Value, len(row))
+		for i, d := range row {
+			values[i] = engine.Value{Type: result.Columns[i].Type, Datum: d}
+			size += int(unsafe.Sizeof(values[i])) + len(d.Text())
+		}
+		result.Rows = append(result.Rows, values)
+		return size, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &result, nil
+}
+
+func parseQuery(text string) (Query, error) {
+	batch, err := tsql.Parse(text, tsql.Options{})
+	if err != nil {
+		return Query{}, engine.Errorf(102, "Incorrect syntax: %v.", err)
+	}
+	if len(batch.Statements) == 1 {
+		if statement, ok := batch.Statements[0].(*tsql.SelectStatement); ok {
+			return Query{Statement: statement, Text: text}, nil
+		}
+	}
+	return Query{}, engine.Unsupported("anything but one SELECT")
+}
+
+// run hands a query's columns to begin, and each row to add, which returns the result's size so far.
+func (st *Store) run(caller context.Context, v Viewer, q Query, begin func([]engine.Column), add func([]engine.Datum) (int, error)) error {
+	ctx, cancel := context.WithTimeout(caller, st.limits.time)
+	defer cancel()
+	err := st.execute(ctx, v, q, begin, func(row []engine.Datum) error {
+		size, err := add(row)
+		if size > st.limits.resultBytes {
+			return engine.Errorf(numberNoMemory, "The result is larger than the %d MiB that a query on queryinsights may return. %s",
+				st.limits.resultBytes>>20, narrowIt)
+		}
+		return err
+	})
+	if _, numbered := errors.AsType[*engine.Error](err); numbered || err == nil {
+		return err
+	}
+	switch {
+	case caller.Err() != nil:
+		return caller.Err()
+	case ctx.Err() != nil:
+		return engine.Errorf(numberTimeout, "The query took longer than the %v that a query on queryinsights may take. %s", st.limits.time, narrowIt)
+	}
+	st.opts.Logger.Warn("history cannot be read", "error", err)
+	return engine.Errorf(numberUnreadable, "The history cannot be read. The proxy's log has the cause.")
+}
+
+const narrowIt = "Add TOP, or a condition on submit_time."
+
+func (st *Store) execute(ctx context.Context, v Viewer, q Query, begin func([]engine.Column), sink func([]engine.Datum) error) error {
+	select {
+	case st.queries <- struct{}{}:
+		defer func() { <-st.queries }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	statement, err := compile(st.newReader(ctx, v), q)
+	if err != nil {
+		return err
+	}
+	conn, err := engine.Open(":memory:")
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	// Sorts must not spill query text into files.
+	if err := conn.Script(ctx, "PRAGMA temp_store = MEMORY"); err != nil {
+		return err
+	}
+	begin(statement.Columns)
+	_, err = statement.Run(ctx, conn, sink)
+	return err
+}
+
+func compile(r *reader, q Query) (*engine.Statement, error) {
+	if hasInto(q.Statement) {
+		return nil, engine.Unsupported("SELECT INTO from queryinsights")
+	}
+	variables, err := bind(q.Declarations, q.Params)
+	if err != nil {
+		return nil, err
+	}
+	c := &catalog{reader: r, relations: map[string]*engine.Relation{}, variables: variables}
+	statement, err := engine.Compile(engine.Env{Catalog: c, Text: q.Text}, q.Statement)
+	if err == nil && len(statement.Assigns) > 0 {
+		return nil, engine.Unsupported("assigning a variable from queryinsights")
+	}
+	return statement, err
+}
+
+func hasInto(statement *tsql.SelectStatement) (found bool) {
+	tsql.Inspect(statement, func(n tsql.Node) bool {
+		if s, ok := n.(*tsql.Select); ok && s.Into != nil {
+			found = true
+		}
+		return !found
+	})
+	return found
+}

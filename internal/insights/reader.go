@@ -1,0 +1,105 @@
+package insights
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"math"
+	"slices"
+)
+
+// maxDecodedBlocks bounds the segments that one query keeps decoded.
+const maxDecodedBlocks = 6
+
+// reader is one query's access to history: as it was when the query began, and only what its viewer may see.
+type reader struct {
+	sight
+	ctx      context.Context
+	store    *Store
+	retained span
+	segments []segment      // oldest first
+	open     []sessionState // everyone's
+	decoded  []decodedBlock // least recently used first
+}
+
+type decodedBlock struct {
+	segment int
+	block   *block
+}
+
+func (st *Store) newReader(ctx context.Context, v Viewer) *reader {
+	r := &reader{sight: newSight(v), ctx: ctx, store: st, retained: span{st.horizon(), math.MaxInt64}}
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	st.collect()
+	for _, s := range st.log.segments {
+		if s.span.overlaps(r.retained) {
+			r.segments = append(r.segments, *s)
+		}
+	}
+	r.open = slices.Collect(maps.Values(st.sessions))
+	return r
+}
+
+// visibleBlock decodes a segment and removes the rows that the viewer may not see.
+// Every view of requests is computed from what is left.
+func (r *reader) visibleBlock(segment int) (*block, error) {
+	if err := r.ctx.Err(); err != nil {
+		return nil, err
+	}
+	s := &r.segments[segment]
+	data := s.data
+	if data == nil {
+		var err error
+		if data, err = r.store.folder.read(s); err != nil {
+			return nil, err
+		}
+	}
+	b := decodeBlock(data)
+	own, overseen := make([]bool, len(b.sessions)), make([]bool, len(b.causes))
+	for i := range own {
+		own[i] = r.ownsSession(&b.sessions[i])
+	}
+	for i := range overseen {
+		overseen[i] = r.overseesDatabase(b.causes[i].database)
+	}
+	b.rows = slices.DeleteFunc(b.rows, func(row row) bool {
+		return row.submitted < r.retained.first || !own[row.session] && !overseen[row.cause]
+	})
+	return b, nil
+}
+
+// eachBlock visits the visible blocks, newest first.
+func (r *reader) eachBlock(visit func(*block)) error {
+	for i := range slices.Backward(r.segments) {
+		b, err := r.visibleBlock(i)
+		if err != nil {
+			return err
+		}
+		visit(b)
+	}
+	return nil
+}
+
+// sortedBlock is visibleBlock with rows by submit time, and then as they were recorded.
+func (r *reader) sortedBlock(segment int) (*block, error) {
+	d := decodedBlock{segment: segment}
+	if i := slices.IndexFunc(r.decoded, func(d decodedBlock) bool { return d.segment == segment }); i >= 0 {
+		d = r.decoded[i]
+		r.decoded = slices.Delete(r.decoded, i, i+1)
+	} else {
+		var err error
+		if d.block, err = r.visibleBlock(segment); err != nil {
+			return nil, err
+		}
+		slices.SortFunc(d.block.rows, func(a, b row) int {
+			if a.submitted != b.submitted {
+				return cmp.Compare(a.submitted, b.submitted)
+			}
+			return cmp.Compare(a.position, b.position)
+		})
+		r.decoded = slices.Delete(r.decoded, 0, max(0, len(r.decoded)+1-maxDecodedBlocks))
+	}
+	r.decoded = append(r.decoded, d)
+	return d.block, nil
+}
