@@ -52,7 +52,7 @@ func TestNamesAndDependencies(t *testing.T) {
 	c.do("ALTER VIEW hr.v AS SELECT MAX(id) AS n FROM dbo.notes")
 	c.want("SELECT n FROM s", "3")
 
-	ann := c.newUser(srv, "ann")
+	ann := c.newAnn(srv)
 	c.do("ALTER ROLE db_datareader ADD MEMBER ann; ALTER USER ann WITH DEFAULT_SCHEMA = hr")
 	ann.want("SELECT MAX(id), SCHEMA_NAME() FROM notes", "77,hr")
 	c.do("EXEC sp_rename 'hr.notes', 'old'")

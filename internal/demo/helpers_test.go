@@ -61,11 +61,11 @@ func dsnAs(srv *Server, login, password string) string {
 	return strings.Replace(srv.DSN(), "sa:demo", login+":"+password, 1)
 }
 
-// newUser makes a login with a user in the database demo, and connects as it.
-func (c tester) newUser(srv *Server, name string) tester {
+// newAnn makes the login ann with a user in the database demo, and connects as it.
+func (c tester) newAnn(srv *Server) tester {
 	c.t.Helper()
-	c.do(fmt.Sprintf("CREATE LOGIN %s WITH PASSWORD = 'secret'; CREATE USER %[1]s FOR LOGIN %[1]s", name))
-	return connectTo(c.t, dsnAs(srv, name, "secret"))
+	c.do("CREATE LOGIN ann WITH PASSWORD = 'secret'; CREATE USER ann FOR LOGIN ann")
+	return connectTo(c.t, dsnAs(srv, "ann", "secret"))
 }
 
 // ask spells an answer with commas between values, semicolons between rows and bars between result sets, or as "error N".

@@ -9,7 +9,7 @@ import (
 func TestObjectAndColumnPermissions(t *testing.T) {
 	srv := start(t, 0)
 	sa := connect(t, srv)
-	ann := sa.newUser(srv, "ann")
+	ann := sa.newAnn(srv)
 	ann.fails("SELECT id FROM notes", 229)
 	ann.want("SELECT OBJECT_ID('notes'), COUNT(*) FROM sys.tables", "NULL,0")
 
@@ -36,7 +36,7 @@ func TestObjectAndColumnPermissions(t *testing.T) {
 func TestOwnershipChains(t *testing.T) {
 	srv := start(t, 0)
 	sa := connect(t, srv)
-	ann := sa.newUser(srv, "ann")
+	ann := sa.newAnn(srv)
 	sa.do("CREATE USER bob WITHOUT LOGIN", "CREATE SCHEMA bobs AUTHORIZATION bob", "CREATE VIEW dbo.v AS SELECT id FROM dbo.notes",
 		"CREATE VIEW bobs.v AS SELECT id FROM dbo.notes", "CREATE SYNONYM s FOR dbo.notes", "CREATE PROCEDURE direct AS SELECT MAX(id) FROM notes",
 		"CREATE PROCEDURE dynamic AS EXEC ('SELECT id FROM notes')")
@@ -56,7 +56,7 @@ func TestOwnershipChains(t *testing.T) {
 func TestAdministrationTakesRights(t *testing.T) {
 	srv := start(t, 0)
 	sa := connect(t, srv)
-	ann := sa.newUser(srv, "ann")
+	ann := sa.newAnn(srv)
 	sa.do("CREATE DATABASE other")
 	for batch, number := range map[string]int32{
 		"CREATE TABLE t (a int)": 262, "DROP TABLE notes": 3701, "TRUNCATE TABLE notes": 4701, "ALTER TABLE notes ADD a int": 4902,
@@ -78,7 +78,7 @@ func TestAdministrationTakesRights(t *testing.T) {
 func TestImpersonation(t *testing.T) {
 	srv := start(t, 0)
 	sa := connect(t, srv)
-	sa.newUser(srv, "ann")
+	sa.newAnn(srv)
 	sa.want("SELECT COUNT(*) FROM notes", "3")
 	sa.want("EXECUTE AS USER = 'ann'; SELECT USER_NAME(), SUSER_SNAME(), ORIGINAL_LOGIN()", "ann,ann,sa")
 	sa.fails("SELECT COUNT(*) FROM notes", 229)

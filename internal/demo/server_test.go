@@ -16,15 +16,15 @@ import (
 
 func TestGeneratedData(t *testing.T) {
 	var progress []int
-	srv, err := Start(t.Context(), Options{SalesRows: 60_000, Progress: func(done, _ int) { progress = append(progress, done) }})
+	srv, err := Start(t.Context(), Options{SalesRows: 50_001, Progress: func(done, _ int) { progress = append(progress, done) }})
 	if err != nil {
 		t.Fatal(err)
 	}
 	c := connect(t, srv)
 	c.want(`SELECT COUNT(*), COUNT(DISTINCT p.category), COUNT(DISTINCT t.region), COUNT(DISTINCT d.date), MIN(d.year), MAX(d.quarter)
 		FROM sales s JOIN products p ON p.id = s.product_id JOIN stores t ON t.id = s.store_id JOIN customers c ON c.id = s.customer_id
-		JOIN dates d ON d.date = s.sale_date WHERE s.amount = s.quantity * p.price AND MONTH(s.sale_date) = d.month`, "60000,8,5,1096,2023,4")
-	c.want("SELECT COUNT(*) FROM sys.change_tracking_tables; SELECT rows FROM sys.partitions WHERE object_id = OBJECT_ID('sales')", "6|60000")
+		JOIN dates d ON d.date = s.sale_date WHERE s.amount = s.quantity * p.price AND MONTH(s.sale_date) = d.month`, "50001,8,5,1096,2023,4")
+	c.want("SELECT COUNT(*) FROM sys.change_tracking_tables; SELECT rows FROM sys.partitions WHERE object_id = OBJECT_ID('sales')", "6|50001")
 
 	second := connect(t, start(t, 20))
 	const sample, started = "SELECT * FROM sales WHERE id <= 20", "SELECT sqlserver_start_time FROM sys.dm_os_sys_info"
@@ -32,7 +32,7 @@ func TestGeneratedData(t *testing.T) {
 	if second.ask(started) == c.ask(started) {
 		t.Error("two servers have one start time")
 	}
-	if !slices.Equal(progress, []int{50_000, 60_000}) {
+	if !slices.Equal(progress, []int{50_000, 50_001}) {
 		t.Errorf("progress was %v", progress)
 	}
 
