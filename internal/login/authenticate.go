@@ -25,7 +25,7 @@ type answer struct {
 // authenticate sends LOGIN7 and follows redirects. The client sees only the last
 // server's reply, so it never learns an address that would take it around the proxy.
 func (a *attempt) authenticate() (*Session, error) {
-	for range maxRedirects {
+	for followed := 0; ; followed++ {
 		last, err := a.exchangeCredentials()
 		if err != nil {
 			return nil, a.fail(err)
@@ -34,11 +34,13 @@ func (a *attempt) authenticate() (*Session, error) {
 		if at < 0 {
 			return a.conclude(last)
 		}
+		if followed == maxRedirects {
+			return nil, a.fail(fmt.Errorf("the backend redirected the login more than %d times", maxRedirects))
+		}
 		if err := a.follow(last.EnvChanges[at].Route); err != nil {
 			return nil, a.fail(err)
 		}
 	}
-	return nil, a.fail(fmt.Errorf("the backend redirected the login more than %d times", maxRedirects))
 }
 
 // exchangeCredentials relays the rounds of one login, and returns the reply that ends it.

@@ -30,8 +30,8 @@ func (a *attempt) readPrelogin(conn net.Conn) (strict bool, err error) {
 	case header.Type == tds.PacketLogin7:
 		a.login, _ = tds.ParseLogin7(payload) // only for the width of the error's fields
 		return strict, a.fail(errors.New("a client that sends no PRELOGIN (TDS 7.0) is not supported; use TDS 7.1 or later"))
-	case header.Type != tds.PacketPrelogin:
-		return strict, fmt.Errorf("expected PRELOGIN, got a %s packet", header.Type)
+	case header.Type != tds.PacketPrelogin || len(payload) > tds.DefaultPacketSize:
+		return strict, fmt.Errorf("expected PRELOGIN, got a %s message of %d bytes", header.Type, len(payload))
 	}
 	if a.prelogin, err = tds.ParsePrelogin(payload); err != nil {
 		return strict, fmt.Errorf("reading PRELOGIN: %w", err)

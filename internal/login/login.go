@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
 	"time"
 
 	"github.com/tdscache/tdscache/internal/dsn"
@@ -15,9 +16,6 @@ import (
 )
 
 const (
-	// maxMessage holds the largest Kerberos ticket or access token, and bounds
-	// what a peer can make us keep before it has logged in.
-	maxMessage = 72 << 10
 	// signInTimeout replaces the login's limit once the backend has asked for an
 	// Entra ID token, since a person may have to type a password for it.
 	signInTimeout = 5 * time.Minute
@@ -49,7 +47,7 @@ func (l Leg) send(t tds.PacketType, spid uint16, payload []byte) error {
 	return err
 }
 
-func (l Leg) receive() (tds.Header, []byte, error) { return l.Reader.ReadMessage(nil, maxMessage) }
+func (l Leg) receive() (tds.Header, []byte, error) { return l.Reader.ReadMessage(nil, maxUnauthenticated) }
 
 // Session is a connection that has logged in.
 type Session struct {
@@ -101,11 +99,13 @@ func (r *Relay) run(ctx context.Context, client net.Conn, refusal error) (*Sessi
 	if err := client.SetDeadline(a.deadline); err != nil {
 		return nil, err
 	}
-	session, err := a.relay(client, refusal)
+	limited := &allowance{Conn: client, left: maxUnauthenticated}
+	session, err := a.relay(limited, refusal)
 	if err != nil {
 		a.backend.close()
 		return nil, err
 	}
+	limited.lifted = true
 	return session, a.setDeadline(time.Time{})
 }
 
@@ -135,6 +135,9 @@ func (a *attempt) relay(client net.Conn, refusal error) (*Session, error) {
 
 // fail reports a cause to the client, and returns it.
 func (a *attempt) fail(cause error) error {
+	if errors.Is(cause, os.ErrDeadlineExceeded) && !time.Now().Before(a.deadline) {
+		cause = fmt.Errorf("the login took too long (--login-timeout): %w", cause)
+	}
 	dialect := tds.Dialect{Version: a.login.Version}
 	message := tds.Message{IsError: true, Number: ErrorNumber, State: 1, Class: 20, Text: "tdscache: " + cause.Error(), Server: "tdscache"}
 	reply := tds.Done{Status: tds.DoneError}.Append(message.Append(nil, dialect), dialect)
