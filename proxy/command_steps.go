@@ -128,7 +128,7 @@ func (s *script) queryInsights(step *commands.Step) error {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		tokens, count, err = s.ch.server.history.Query(ctx, insights.Viewer{Login: viewer.Login, AllRowsOf: viewer.AllRowsOf}, query)
+		tokens, count, err = s.ch.server.history.Query(ctx, insights.Viewer{Login: viewer.Login, Session: s.ch.history, AllRowsOf: viewer.AllRowsOf}, query)
 	}()
 	s.fatal = s.ch.await(done, nil)
 	cancel()

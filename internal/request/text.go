@@ -85,7 +85,7 @@ func (m *Memo) analyze(sql, declarations string) *Text {
 		}
 	}
 	t.Steps, t.Refusal = commands.Steps(sql, batch, options)
-	t.History = m.history.NewStatement(sql)
+	t.History = m.history.NewStatementOf(sql, t.Effect.StatementType, t.Effect.Label)
 
 	t.quoted = lazyQuery(func() *eligibility.Statement { return eligibility.Analyze(sql, true).WithParameters(declarations) })
 	if t.unquoted = t.quoted; hasQuotes {
@@ -112,7 +112,7 @@ var (
 
 // described stands for a request that has no text, under a name for the history.
 func (m *Memo) described(name string, effect tsql.Effect) *Text {
-	t := &Text{History: m.history.NewStatement(name), size: len(name), quoted: func() *Query { return noQuery }}
+	t := &Text{History: m.history.NewStatementOf(name, effect.StatementType, ""), size: len(name), quoted: func() *Query { return noQuery }}
 	t.unquoted = t.quoted
 	t.setEffect(effect)
 	return t
