@@ -30,6 +30,9 @@ type Conn struct {
 	defined  []rowFunc
 	scans    map[uintptr]*openScan
 	onChange func(Change)
+
+	memoryLimited bool
+	memoryLeft    int64
 }
 
 // The statement cache is emptied when it outgrows either bound.
@@ -67,6 +70,7 @@ var patchSQLite = sync.OnceFunc(sqlite3.PatchIssue199)
 // Open opens or creates a SQLite database: a path, a file: URI or ":memory:". Set pragmas with Exec.
 func Open(path string) (*Conn, error) {
 	patchSQLite()
+	wrapAllocator()
 	c := &Conn{tls: libc.NewTLS(), idle: map[string]uintptr{}, scans: map[uintptr]*openScan{}, ctx: context.Background()}
 	setHandle(c.tls, c)
 	const flags = sqlite3.SQLITE_OPEN_READWRITE | sqlite3.SQLITE_OPEN_CREATE | sqlite3.SQLITE_OPEN_URI |

@@ -150,6 +150,8 @@ func (s *Statement) translate(e *SQLiteError) error {
 	switch {
 	case e.Message == "integer overflow":
 		return errOverflow(BigInt)
+	case e.Code == sqlite3.SQLITE_NOMEM:
+		return Errorf(NumberNoMemory, "There is insufficient memory to run this query.")
 	case e.Code == sqlite3.SQLITE_TOOBIG:
 		return errTooLong()
 	case e.Code == sqlite3.SQLITE_ERROR:
