@@ -15,6 +15,8 @@ import (
 type Options struct {
 	MemoryBytes int64
 	IdleExpiry  time.Duration // zero: entries never expire
+	// OnEviction, if set, is told of each entry that loses its place to others. It must not call the cache.
+	OnEviction func(Key, *Entry)
 }
 
 // Loss says why a key has no entry.
@@ -60,6 +62,9 @@ func New(options Options) (*Cache, error) {
 			if event.WasEvicted() {
 				c.evictions.Add(1)
 				c.losses.Set(event.Key, Evicted)
+				if options.OnEviction != nil {
+					options.OnEviction(event.Key, event.Value)
+				}
 			}
 		},
 	})
@@ -83,6 +88,27 @@ func (c *Cache) Get(key Key, now time.Time) *Entry {
 		return nil
 	}
 	return e
+}
+
+// Peek is Get without expiry, and without counting as a use.
+func (c *Cache) Peek(key Key) *Entry {
+	found, _ := c.memory.GetEntryQuietly(key)
+	return found.Value
+}
+
+// Adopt takes an entry from a slower tier in place of seen, which may be nil. If the
+// key holds another by now, that stays. An entry that is too large only displaces seen.
+func (c *Cache) Adopt(key Key, e, seen *Entry, now time.Time) {
+	if e.lastUsed.Store(now.Unix()); !c.admits(e) {
+		c.remove(key, seen, Evicted)
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if current := c.Peek(key); current == nil || current == seen {
+		c.losses.Invalidate(key)
+		c.memory.Set(key, e)
+	}
 }
 
 // Loss says why Get found nothing.
