@@ -25,7 +25,7 @@ var collations = []struct {
 	{collateInstant, func(a, b string) int {
 		return cmp.Compare(a[:min(len(a), instantDigits)], b[:min(len(b), instantDigits)])
 	}},
-	{collateGUID, func(a, b string) int { return cmp.Compare(guidSortKey(a), guidSortKey(b)) }},
+	{collateGUID, compareGUIDs},
 }
 
 // comparer orders Datums of t that are not NULL.
@@ -45,7 +45,8 @@ func compareIgnoringCase(a, b string) int {
 	if a == b {
 		return 0
 	}
-	for a != "" || b != "" {
+	shared := sharedPrefix(a, b)
+	for a, b = a[shared:], b[shared:]; a != "" || b != ""; {
 		var x, y rune
 		x, a = nextFolded(a)
 		y, b = nextFolded(b)
@@ -54,6 +55,23 @@ func compareIgnoringCase(a, b string) int {
 		}
 	}
 	return 0
+}
+
+// sharedPrefix is the length of a start that a and b share, which ends between characters.
+// Sorting spends most of its time on neighbours, and those have long ones.
+func sharedPrefix(a, b string) (n int) {
+	const word = 8
+	shorter := min(len(a), len(b))
+	for n+word < shorter && a[n:n+word] == b[n:n+word] {
+		n += word
+	}
+	for n+1 < shorter && a[n] == b[n] {
+		n++
+	}
+	for n > 0 && (!utf8.RuneStart(a[n]) || !utf8.RuneStart(b[n])) {
+		n--
+	}
+	return n
 }
 
 func nextFolded(s string) (rune, string) {
@@ -78,10 +96,17 @@ func compareDigits(a, b string) int {
 	return cmp.Or(cmp.Compare(len(a), len(b)), cmp.Compare(a, b))
 }
 
-// guidSortKey follows SQL Server, to which the last group matters most and the first three are little-endian.
-func guidSortKey(g string) string {
-	if len(g) != 36 {
-		return g
+// guidOrder lists the bytes of a GUID's text as SQL Server weighs them: the last group matters most,
+// and the first three are little-endian.
+var guidOrder = [...]int{24, 26, 28, 30, 32, 34, 19, 21, 16, 14, 11, 9, 6, 4, 2, 0}
+
+func compareGUIDs(a, b string) int {
+	if a != b && len(a) == 36 && len(b) == 36 {
+		for _, i := range guidOrder {
+			if a[i:i+2] != b[i:i+2] {
+				return strings.Compare(a[i:i+2], b[i:i+2])
+			}
+		}
 	}
-	return g[24:] + g[19:23] + g[16:18] + g[14:16] + g[11:13] + g[9:11] + g[6:8] + g[4:6] + g[2:4] + g[:2]
+	return strings.Compare(a, b)
 }
