@@ -13,6 +13,9 @@ var unavoidable = []eligibility.Rule{
 	eligibility.ReplyError, eligibility.ReplyCancelled,
 }
 
+// switchedOff rules are given before the text is judged, and so to writes too.
+var switchedOff = []eligibility.Rule{eligibility.DatabaseOff, eligibility.SessionOff, eligibility.BypassSwitch, eligibility.Excluded}
+
 const (
 	cureSize    = "The working set is larger than the cache. Raise --memory-size."
 	cureChanges = "These tables change too often for their results to be reused. Load them in fewer batches, or accept older answers with --max-staleness."

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -15,7 +16,8 @@ const segmentSuffix = ".history"
 
 // folder keeps each segment in a file named by its number.
 type folder struct {
-	dir string
+	dir    string
+	doomed []*segment // the writer's
 	// writeAt is replaced by tests to fill the disk.
 	writeAt func(f *os.File, data []byte, offset int64) (int, error)
 }
@@ -100,15 +102,20 @@ func (f *folder) append(s *segment) error {
 	if err != nil {
 		return err
 	}
-	if _, err = f.writeAt(file, s.data[s.savedBytes:], int64(s.savedBytes)); err != nil {
-		err = errors.Join(err, file.Truncate(int64(s.savedBytes)))
+	_, err = f.writeAt(file, s.data[s.savedBytes:], int64(s.savedBytes))
+	switch err = errors.Join(err, file.Close()); {
+	case err == nil:
+		return nil
+	case s.savedBytes == 0:
+		return errors.Join(err, os.Remove(file.Name()))
 	}
-	return errors.Join(err, file.Close())
+	return errors.Join(err, os.Truncate(file.Name(), int64(s.savedBytes)))
 }
 
-func (f *folder) remove(s *segment) error {
-	if err := os.Remove(f.path(s.number)); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
+// remove also retries what it could not remove before: Windows refuses while a query has the file open.
+func (f *folder) remove(segments []*segment) {
+	f.doomed = slices.DeleteFunc(append(f.doomed, segments...), func(s *segment) bool {
+		err := os.Remove(f.path(s.number))
+		return err == nil || errors.Is(err, fs.ErrNotExist)
+	})
 }

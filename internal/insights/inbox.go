@@ -6,7 +6,7 @@ import (
 	"unsafe"
 )
 
-// maxBacklog bounds the memory of requests that wait for the collector: about 3 s at 70,000 a second.
+// maxBacklog bounds the memory of requests that wait for the collector: over 4 s at 70,000 a second.
 const maxBacklog = 40 << 20
 
 // A chunk holds requests of one session. Chunks are pooled, so an idle session holds none.

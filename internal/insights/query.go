@@ -17,14 +17,14 @@ const maxConcurrentQueries = 2
 type limits struct {
 	time        time.Duration // the wait for its turn included
 	resultBytes int
+	workBytes   int64 // for sorts and joins
 }
 
-var defaultLimits = limits{time: 30 * time.Second, resultBytes: 64 << 20}
+var defaultLimits = limits{time: 30 * time.Second, resultBytes: 64 << 20, workBytes: 256 << 20}
 
 // SQL Server's numbers for the failures of a query as a whole.
 const (
 	numberTimeout    = 10961
-	numberNoMemory   = 701
 	numberUnreadable = 823
 )
 
@@ -105,8 +105,7 @@ func (st *Store) run(caller context.Context, v Viewer, q Query, begin func([]eng
 	err := st.execute(ctx, v, q, begin, func(row []engine.Datum) error {
 		size, err := add(row)
 		if size > st.limits.resultBytes {
-			return engine.Errorf(numberNoMemory, "The result is larger than the %d MiB that a query on queryinsights may return. %s",
-				st.limits.resultBytes>>20, narrowIt)
+			return &engine.Error{Number: engine.NumberNoMemory}
 		}
 		return err
 	})
@@ -142,11 +141,15 @@ func (st *Store) execute(ctx context.Context, v Viewer, q Query, begin func([]en
 	}
 	defer conn.Close()
 	// Sorts must not spill query text into files.
-	if err := conn.Script(ctx, "PRAGMA temp_store = MEMORY"); err != nil {
+	if err := errors.Join(conn.Script(ctx, "PRAGMA temp_store = MEMORY"), conn.LimitMemory(st.limits.workBytes)); err != nil {
 		return err
 	}
 	begin(statement.Columns)
 	_, err = statement.Run(ctx, conn, sink)
+	if e, ok := errors.AsType[*engine.Error](err); ok && e.Number == engine.NumberNoMemory {
+		return engine.Errorf(e.Number, "A query on queryinsights may use %d MiB to sort and join, and return %d MiB; this one needs more. %s",
+			st.limits.workBytes>>20, st.limits.resultBytes>>20, narrowIt)
+	}
 	return err
 }
 

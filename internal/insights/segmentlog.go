@@ -64,7 +64,8 @@ func (l *segmentLog) bytes() (all, held int64) {
 	return all, held
 }
 
-// expire removes and returns the sealed segments that end before the horizon, and the oldest beyond the size limit.
+// expire removes the sealed segments that end before the horizon, and the oldest beyond the size limit.
+// It returns those of them that have a file.
 func (l *segmentLog) expire(horizon int64) (removed []*segment) {
 	size, _ := l.bytes()
 	l.segments = slices.DeleteFunc(l.segments, func(s *segment) bool {
@@ -72,7 +73,9 @@ func (l *segmentLog) expire(horizon int64) (removed []*segment) {
 			return false
 		}
 		size -= s.size
-		removed = append(removed, s)
+		if s.data == nil || s.savedBytes > 0 {
+			removed = append(removed, s)
+		}
 		return true
 	})
 	return removed
@@ -85,7 +88,7 @@ func (l *segmentLog) abandon(s *segment) int {
 	}
 	s.data, s.size, s.sealed = nil, int64(s.savedBytes), true
 	if s.savedBytes == 0 {
-		s.span = noSpan // which expires at once
+		l.segments = slices.DeleteFunc(l.segments, func(other *segment) bool { return other == s })
 	}
 	return s.rows - s.savedRows
 }

@@ -50,11 +50,14 @@ func (a *adviceRow) add(r storedRequest) {
 
 func lossOf(r storedRequest) (loss, bool) {
 	k := r.ending()
-	if k.outcome == Hit || k.status != Succeeded {
+	if k.outcome == Hit || k.status != Succeeded || k.observed == AnswerDiffered {
 		return loss{}, false
 	}
 	rule, known := rulesByName[k.rule]
 	if !known || slices.Contains(unavoidable, rule) {
+		return loss{}, false
+	}
+	if slices.Contains(switchedOff, rule) && r.description().kind != "SELECT" {
 		return loss{}, false
 	}
 	l := loss{database: k.database, rule: k.rule, subject: k.subject()}

@@ -10,6 +10,8 @@ import (
 	"github.com/tdscache/tdscache/internal/engine"
 )
 
+const maxSIDBytes = 85
+
 // sessionRow is a session's latest state, with a summary of its visible requests.
 type sessionRow struct {
 	sessionState
@@ -42,7 +44,7 @@ var sessionColumns = columns[*sessionRow]{
 		{"open_transaction_count", engine.Integer, nil},
 		{"text_size", engine.Integer, setting(func(s *Settings) engine.Datum { return intOf(int64(s.TextSize)) })},
 		{"language", nameType, setting(func(s *Settings) engine.Datum { return nameOf(s.Language) })},
-		{"date_format", engine.VarChar(3), setting(func(s *Settings) engine.Datum { return nameOf(s.DateFormat) })},
+		{"date_format", engine.VarChar(3), setting(func(s *Settings) engine.Datum { return textOrNull(prefix(s.DateFormat, len("mdy"))) })},
 		{"date_first", engine.SmallInt, setting(func(s *Settings) engine.Datum { return intOf(int64(s.DateFirst)) })},
 		{"quoted_identifier", engine.Bit, setting(func(s *Settings) engine.Datum { return engine.Bool(s.QuotedIdentifier) })},
 		{"arithabort", engine.Bit, setting(func(s *Settings) engine.Datum { return engine.Bool(s.ArithAbort) })},
@@ -55,7 +57,7 @@ var sessionColumns = columns[*sessionRow]{
 		{"transaction_isolation_level", engine.SmallInt, setting(func(s *Settings) engine.Datum { return intOf(int64(s.IsolationLevel)) })},
 		{"lock_timeout", engine.Integer, setting(func(s *Settings) engine.Datum { return intOf(int64(s.LockTimeout)) })},
 		{"deadlock_priority", engine.Integer, nil},
-		{"original_security_id", engine.VarBinary(85), (*sessionRow).securityID},
+		{"original_security_id", engine.VarBinary(maxSIDBytes), (*sessionRow).securityID},
 		{"database_name", nameType, func(s *sessionRow) engine.Datum { return nameOf(s.Database) }},
 		{"host_name", nameType, func(s *sessionRow) engine.Datum { return nameOf(s.Host) }},
 		{"client_address", nameType, func(s *sessionRow) engine.Datum { return nameOf(s.ClientAddress) }},
@@ -84,7 +86,7 @@ func (s *sessionState) spidUpTo(limit int) engine.Datum {
 }
 
 func (s *sessionRow) securityID() engine.Datum {
-	if s.sid == "" {
+	if s.sid == "" || len(s.sid) > maxSIDBytes {
 		return null
 	}
 	return engine.Blob([]byte(s.sid))

@@ -34,14 +34,12 @@ func (st *Store) save() error {
 		}
 	}
 	st.mu.Unlock()
-	if st.folder == nil || len(expired)+len(unsaved) == 0 {
+	if st.folder == nil {
 		return nil
 	}
 
+	st.folder.remove(expired)
 	var err error
-	for _, s := range expired {
-		err = errors.Join(err, st.folder.remove(s))
-	}
 	for i, s := range unsaved {
 		err = errors.Join(err, st.saveSegment(s, &copies[i]))
 	}
