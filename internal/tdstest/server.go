@@ -253,3 +253,6 @@ func (p *Peer) packets(parts [][]byte) []byte {
 
 // Write sends bytes as they are, inside TLS where that is in use.
 func (p *Peer) Write(b []byte) (int, error) { return p.stream.Write(b) }
+
+// NextPacket lends the next packet without recording it, for requests that are too large to hold.
+func (p *Peer) NextPacket() (tds.Packet, error) { return p.reader.Next() }
