@@ -30,11 +30,12 @@ type connection struct {
 
 	// mu guards what follows. A channel holds it while it decides on a request,
 	// session probes included, and while it takes in the outcome.
-	mu       sync.Mutex
-	state    *session.State
-	user     string
-	excluded bool
-	current  *database
+	mu        sync.Mutex
+	state     *session.State
+	user      string
+	userAsked bool
+	excluded  bool
+	current   *database
 	// forwarded counts the clients' requests at the backend, and unsafe those that are not harmless.
 	forwarded, unsafe int
 	// disturbances counts the unsafe requests ever sent, so that a fill can tell if one overlapped it.

@@ -151,7 +151,7 @@ func (ch *channel) decide(j *job, analysis *request.Request) (reply localReply, 
 var resetAck = tds.EnvChange{Type: tds.EnvResetAck}.Append(nil)
 
 func (ch *channel) answer(j *job) (localReply, error) {
-	if ch.user == "" && j.whole && j.kind != tds.PacketBulk {
+	if !ch.userAsked && j.unread == nil {
 		if err := ch.learnUser(j); err != nil {
 			return localReply{}, err
 		}

@@ -118,10 +118,6 @@ func (p *prober) probeSession(platform catalog.Platform) error {
 	}
 	facts := *answer.Session
 	c.state.Learn(facts, c.wire)
-	if facts.OriginalLogin != "" && facts.OriginalLogin != c.user {
-		c.identify(facts.OriginalLogin)
-		c.history.SetLogin(facts.OriginalLogin, nil)
-	}
 	option := func(bit int) bool { return facts.Options&bit != 0 }
 	c.history.SetSettings(insights.Settings{
 		Language: facts.Language, DateFormat: facts.DateFormat, DateFirst: facts.DateFirst,
@@ -132,14 +128,15 @@ func (p *prober) probeSession(platform catalog.Platform) error {
 	return nil
 }
 
-// learnUser asks, before a session's first request, whom SSPI or Entra ID has let in.
+// learnUser asks, before a session's first request, whom the backend has let in.
+// LOGIN7 names nobody under SSPI or Entra ID, may spell a name in any case, and
+// cannot tell apart the users of one name in two contained databases.
 func (ch *channel) learnUser(j *job) error {
 	p := prober{ch: ch, j: j}
-	ch.user = "(unknown)"
-	// The probe leaves @@ROWCOUNT as a login does.
-	if sets, err := p.Query(ch.server.ctx, "SELECT ORIGINAL_LOGIN(); SELECT 0 WHERE 1 = 0"); err == nil && len(sets) > 0 && len(sets[0]) == 1 && len(sets[0][0]) == 1 {
-		ch.identify(sets[0][0][0].String)
-		ch.history.SetLogin(ch.user, nil)
+	ch.userAsked = true
+	if name, sid, err := catalog.Identity(ch.server.ctx, &p); err == nil {
+		ch.identify(name)
+		ch.history.SetLogin(name, []byte(sid))
 	}
 	return p.fatal
 }

@@ -37,7 +37,7 @@ ORDER BY n.i, c.column_id`
 const sqlServerMayAlter = `SELECT d.name, COALESCE(HAS_PERMS_BY_NAME(QUOTENAME(d.name), 'DATABASE', 'ALTER'), 0)
 FROM sys.databases AS d WHERE d.name = {database}`
 
-const sqlServerViewer = `SELECT SUSER_SNAME(), COALESCE(HAS_PERMS_BY_NAME(NULL, NULL, 'VIEW SERVER STATE'), 0);
+const sqlServerViewer = `SELECT ORIGINAL_LOGIN(), COALESCE(HAS_PERMS_BY_NAME(NULL, NULL, 'VIEW SERVER STATE'), 0);
 SELECT d.name FROM sys.databases AS d
 WHERE HAS_PERMS_BY_NAME(QUOTENAME(d.name), 'DATABASE', 'VIEW DATABASE STATE') = 1 OR HAS_PERMS_BY_NAME(QUOTENAME(d.name), 'DATABASE', 'ALTER') = 1
 ORDER BY d.name`

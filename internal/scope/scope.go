@@ -22,7 +22,9 @@ import (
 
 const (
 	readTimeout = 3 * time.Second
-	maxScopes   = 20_000 // for each database
+	// timeoutPause keeps a catalog that is too slow from delaying every query.
+	timeoutPause = 10 * time.Second
+	maxScopes    = 20_000 // for each database
 )
 
 // Database holds one database's tracker and scopes.
@@ -76,9 +78,10 @@ type State struct {
 	// NoVersions says why the tables have no versions, if so. The facts above hold all the same.
 	NoVersions error
 
-	asOf  invalidation.Moment
-	large bool
-	err   error
+	asOf    invalidation.Moment
+	large   bool
+	err     error
+	retryAt time.Time
 }
 
 // Last returns the state that was read last, however long ago, or nil.
@@ -111,6 +114,9 @@ func (state *State) answers(r *invalidation.Reading) bool {
 	if state == nil {
 		return false
 	}
+	if state.err != nil && time.Now().Before(state.retryAt) {
+		return true
+	}
 	// A failure or a lock can pass without moving the database's token.
 	if state.err != nil || state.NoVersions != nil || state.Versions.Busy {
 		return state.asOf >= r.Started
@@ -124,7 +130,11 @@ func (s *Scope) read(r *invalidation.Reading) *State {
 	defer cancel()
 	closure, err := d.catalog.Describe(ctx, s.ids, d.largeRows)
 	if err != nil {
-		return &State{asOf: r.Started, err: err}
+		failed := &State{asOf: r.Started, err: err}
+		if ctx.Err() != nil {
+			failed.retryAt = time.Now().Add(timeoutPause)
+		}
+		return failed
 	}
 	state := &State{asOf: r.Started, Fingerprint: closure.Fingerprint, Namesakes: closure.Namesakes, CallerChecked: closure.CallerChecked}
 	for _, table := range closure.Tables {
