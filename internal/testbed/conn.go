@@ -3,6 +3,7 @@ package testbed
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"net"
 	"testing"
 
@@ -17,7 +18,7 @@ type Conn struct {
 	t       testing.TB
 	backend *Backend
 	pool    *sql.DB
-	socket  net.Conn
+	socket  *socket
 }
 
 // Connect logs in, directly and as the administrator unless the options say otherwise.
@@ -43,9 +44,31 @@ func (b *Backend) TryConnect(t testing.TB, options ...Option) (*Conn, error) {
 
 type dialer struct{ conn *Conn }
 
-func (d dialer) DialContext(ctx context.Context, network, addr string) (_ net.Conn, err error) {
-	d.conn.socket, err = new(net.Dialer).DialContext(ctx, network, addr)
-	return d.conn.socket, err
+func (d dialer) DialContext(ctx context.Context, network, addr string) (net.Conn, error) {
+	conn, err := new(net.Dialer).DialContext(ctx, network, addr)
+	if err != nil {
+		return nil, err
+	}
+	s := &socket{Conn: conn}
+	s.alive, s.lose = context.WithCancelCause(context.Background())
+	d.conn.socket = s
+	return s, nil
+}
+
+// socket tells when the connection is lost. The driver's message queue does not,
+// and would keep a request waiting.
+type socket struct {
+	net.Conn
+	alive context.Context
+	lose  context.CancelCauseFunc
+}
+
+func (s *socket) Read(p []byte) (int, error) {
+	n, err := s.Conn.Read(p)
+	if err != nil {
+		s.lose(err)
+	}
+	return n, err
 }
 
 func (c *Conn) checkOut() (err error) {
@@ -88,8 +111,12 @@ func (c *Conn) Run(query string, args ...any) Result {
 func (c *Conn) RunContext(ctx context.Context, query string, args ...any) Result {
 	ctx, cancel := context.WithTimeout(ctx, Patience)
 	defer cancel()
+	defer context.AfterFunc(c.socket.alive, cancel)()
 	var r Result
 	r.fail(r.read(ctx, c.SQL, query, args))
+	if lost := context.Cause(c.socket.alive); lost != nil && errors.Is(r.Err, context.Canceled) {
+		r.Err = lost
+	}
 	return r
 }
 

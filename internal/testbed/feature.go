@@ -39,15 +39,18 @@ const (
 )
 
 var lacking = map[Platform][]Feature{
-	Embedded:  {Triggers},
+	Embedded:  {CTETarget, Merge, OutputInto, Owners, Triggers, ViewTarget},
 	Babelfish: {AlterView, ChangeTracking, Counters, CTETarget, Deny, ExecuteAs, Masks, Merge, MonitorGrants, Owners, SchemaTransfer, Synonyms},
 }
 
-// Need skips the test if the backend lacks one of the features. The empty feature is never lacking.
+// Has reports whether the backend has a feature. It always has the empty one.
+func (b *Backend) Has(feature Feature) bool { return !slices.Contains(lacking[b.Platform], feature) }
+
+// Need skips the test if the backend lacks one of the features.
 func (b *Backend) Need(t testing.TB, features ...Feature) {
 	t.Helper()
 	for _, feature := range features {
-		if slices.Contains(lacking[b.Platform], feature) {
+		if !b.Has(feature) {
 			t.Skipf("%s has no %s", b.Platform, feature)
 		}
 	}

@@ -14,7 +14,7 @@ import (
 )
 
 // Patience bounds every wait, so that a hang fails one test and not the whole run.
-const Patience = 60 * time.Second
+const Patience = 30 * time.Second
 
 // Eventually waits for a condition that no hook announces.
 func Eventually(t testing.TB, what string, done func() bool) {
