@@ -41,7 +41,7 @@ type count struct {
 	expires     time.Time
 }
 
-func (m *memory) rows(ctx context.Context, c *conn, table Ref, s size, wanted int64) (int64, error) {
+func (m *memory) rows(ctx context.Context, q Querier, table Ref, s size, wanted int64) (int64, error) {
 	if wanted <= 0 || s.tells(wanted) {
 		return s.estimate, nil
 	}
@@ -51,7 +51,7 @@ func (m *memory) rows(ctx context.Context, c *conn, table Ref, s size, wanted in
 	if last.limit == wanted && time.Now().Before(last.expires) && (last.rows == wanted || last.storage == s.storage) {
 		return last.rows, nil
 	}
-	rows, err := c.count(ctx, table, wanted)
+	rows, err := countRows(ctx, q, table, wanted)
 	if err != nil || rows < worthRemembering {
 		return rows, err
 	}
@@ -61,8 +61,8 @@ func (m *memory) rows(ctx context.Context, c *conn, table Ref, s size, wanted in
 	return rows, nil
 }
 
-// count gives unknownRows for a table that the monitor may not read.
-func (c *conn) count(ctx context.Context, table Ref, limit int64) (int64, error) {
-	r := ask(ctx, c, forTable(cappedCountSQL, table.String(), "{limit}", number(limit)))
+// countRows gives unknownRows for a table that the monitor may not read.
+func countRows(ctx context.Context, q Querier, table Ref, limit int64) (int64, error) {
+	r := ask(ctx, q, forTable(cappedCountSQL, table.String(), "{limit}", number(limit)))
 	return r.one().int64(), r.end()
 }

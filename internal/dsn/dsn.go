@@ -61,6 +61,7 @@ var (
 	scheme         = regexp.MustCompile(`^([A-Za-z][A-Za-z0-9+.-]*)://`)
 	otherDriver    = regexp.MustCompile(`(?i)^(jdbc|odbc):`)
 	adoPair        = regexp.MustCompile(`^[^=;"]+=\s*("(?:[^"]|"")*"|[^;"]*)\s*(?:;|$)`)
+	spacedPort     = regexp.MustCompile(`(?i)^((?:server|data source|addr|address|network address)\s*=[^,]*),\s+`)
 	strayPassword  = regexp.MustCompile(`(?i)\b(password|pwd)\s*=`)
 	hostCharacters = regexp.MustCompile(`^[\pL\pN_.-]+$`)
 )
@@ -87,7 +88,7 @@ func checkForm(text string) (string, error) {
 	case otherDriver.MatchString(text):
 		return "", errors.New("JDBC and ODBC forms are not supported; " + forms)
 	case prefix == nil:
-		return text, checkADO(text)
+		return tidyADO(text)
 	case !strings.EqualFold(prefix[1], "sqlserver"):
 		return "", fmt.Errorf("unknown scheme %q; %s", prefix[1], forms)
 	}
@@ -113,19 +114,21 @@ func checkURL(text string) error {
 	return nil
 }
 
-func checkADO(text string) error {
+// tidyADO checks each key=value, and removes the space in "Server=host, port", which SqlClient allows.
+func tidyADO(text string) (tidy string, err error) {
 	const quoting = `put a value that holds ; or " in double quotes, and double each " inside them`
 	for {
 		if text = strings.TrimLeft(text, "; \t\r\n"); text == "" {
-			return nil
+			return tidy, nil
 		}
 		pair := adoPair.FindStringSubmatch(text)
 		switch {
 		case pair == nil:
-			return errors.New("a part is not key=value; " + forms + ", " + quoting)
+			return "", errors.New("a part is not key=value; " + forms + ", " + quoting)
 		case strings.HasPrefix(pair[1], "'"), strings.HasPrefix(pair[1], "{"):
-			return errors.New("single quotes and braces around a value are not supported; " + quoting)
+			return "", errors.New("single quotes and braces around a value are not supported; " + quoting)
 		}
+		tidy += spacedPort.ReplaceAllString(pair[0], "$1,")
 		text = text[len(pair[0]):]
 	}
 }
