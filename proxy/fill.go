@@ -1,10 +1,12 @@
 package proxy
 
 import (
+	"errors"
 	"slices"
 	"time"
 
 	"github.com/tdscache/tdscache/eligibility"
+	"github.com/tdscache/tdscache/internal/fleet"
 	"github.com/tdscache/tdscache/internal/insights"
 	"github.com/tdscache/tdscache/internal/request"
 	"github.com/tdscache/tdscache/resultcache"
@@ -17,6 +19,8 @@ type fill struct {
 	server *Server
 	// lead is nil while another session has the key's fill, and once ours has ended.
 	lead      *resultcache.Fill
+	lease     *fleet.Lease // nil unless the fill is the fleet's too
+	mayWait   bool         // for another node's
 	observing bool
 
 	dialect      tds.Dialect
@@ -43,6 +47,14 @@ func (f *fill) capture(payload []byte, so *summary) bool {
 		f.refuse(verdict)
 		return false
 	}
+	if size := len(f.reply) + len(payload); size > cap(f.reply) {
+		// append grows by a quarter, and would leave five times a large reply's size as garbage.
+		room := max(size, 2*cap(f.reply))
+		if limit := f.detected.policy.MaxResultBytes; limit > 0 && int64(room) > limit/2 {
+			room = int(limit)
+		}
+		f.reply = append(make([]byte, 0, room), f.reply...)
+	}
 	f.reply = append(f.reply, payload...)
 	return true
 }
@@ -51,6 +63,7 @@ func (f *fill) capture(payload []byte, so *summary) bool {
 func (f *fill) refuse(verdict eligibility.Verdict) {
 	if f.lead != nil {
 		f.lead.Refuse()
+		f.lease.Refuse()
 	}
 	if !f.refused {
 		f.verdict = verdict
@@ -62,6 +75,7 @@ func (f *fill) refuse(verdict eligibility.Verdict) {
 func (f *fill) abandon() {
 	if f.lead != nil {
 		f.lead.Abandon()
+		f.lease.Release()
 		f.lead = nil
 	}
 }
@@ -183,7 +197,12 @@ func (f *fill) publish(j *job, rows int64, cost time.Duration) {
 		Command: j.record.Statement.Command(), Login: f.login, Rows: rows, Cost: cost, Filled: j.record.Submitted,
 	}
 	entry.Confirm(int64(f.reading.Started))
-	switch err := f.lead.Publish(entry); err { //nolint:errorlint // Publish returns them bare
+	beneath := f.storeBeneath(entry) // first, so that the waiters find it even if memory has no room
+	err := f.lead.Publish(entry)
+	if f.lead = nil; beneath && errors.Is(err, resultcache.ErrTooLarge) {
+		err = nil
+	}
+	switch err { //nolint:errorlint // Publish returns them bare
 	case resultcache.ErrTooLarge:
 		f.verdict = eligibility.Verdict{Rule: eligibility.CacheFull}
 	case resultcache.ErrRevoked:
