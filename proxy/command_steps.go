@@ -48,25 +48,18 @@ func (s *script) setDatabase(step *commands.Step) error {
 		return err
 	}
 	server := s.ch.server
-	if err = server.settings.Set(name, step.On); !step.On {
-		server.drop(name)
-	}
-	if err == nil {
+	if err = s.changed(server.spread(name, !step.On, server.settings.Set(name, step.On))); err == nil {
 		server.config.Logger.Info("result set caching was set", "database", name, "on", step.On, "login", s.ch.user)
-		s.done(nil, tds.Done{})
 	}
 	return err
 }
 
 func (s *script) dropCache() error {
 	name, err := s.mayAlter("")
-	if err == nil {
-		err = s.ch.server.Invalidate(name)
+	if err != nil {
+		return err
 	}
-	if err == nil {
-		s.done(nil, tds.Done{})
-	}
-	return err
+	return s.changed(s.ch.server.Invalidate(name))
 }
 
 func (s *script) viewer() (catalog.Viewer, error) {

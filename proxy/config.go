@@ -12,7 +12,7 @@ import (
 type Config struct {
 	// Backend names the server and the monitor login, in URL or ADO form.
 	Backend string
-	// DataDir holds the settings, the history and the generated certificate.
+	// DataDir holds the settings, the history, the disk tier and the generated certificate. One Server uses it at a time.
 	DataDir string
 
 	// TLSCert is a PEM or PFX file. Without it a self-signed certificate is used.
@@ -27,6 +27,7 @@ type Config struct {
 	ExcludedLogins, ExcludedApplications []string
 
 	MemoryBytes int64
+	Storage     Storage
 	IdleExpiry  time.Duration
 	// Observe relays everything, and compares each would-be hit with the live answer.
 	Observe bool
@@ -72,6 +73,7 @@ func DefaultConfig() Config {
 			MinDuration:    20 * time.Millisecond,
 		}},
 		MemoryBytes:    256 << 20,
+		Storage:        Storage{DiskBytes: 10 << 30},
 		IdleExpiry:     24 * time.Hour,
 		HitMessage:     true,
 		History:        History{Retention: 30 * 24 * time.Hour, MaxBytes: 256 << 20},

@@ -36,10 +36,19 @@ func (ch *channel) consult(j *job) (localReply, error) {
 			j.harmless, j.clearsContext = false, true
 			j.record.Verdict = eligibility.Verdict{Rule: eligibility.ChangesSession, Detail: "client_correlation_id may be set"}
 			return localReply{}, nil
+		case l.needs.NoTemporaryTables && ch.state.MayHaveTemporaryTables():
+			j.record.Verdict = eligibility.Verdict{Rule: eligibility.TemporaryTable, Detail: "the procedure may drop one of the session's"}
+			return localReply{}, nil
 		case l.miss == eligibility.Cacheable:
 			return p.hit(&l)
 		}
 		other := ch.miss(j, &l, waits <= maxTakeovers)
+		if j.fill != nil {
+			if err := p.claim(&l); err != nil {
+				return localReply{}, err
+			}
+			waits = maxTakeovers // if another node has stored the result
+		}
 		if other == nil && (j.fill != nil || l.busy) {
 			return localReply{}, nil
 		}
@@ -69,7 +78,7 @@ func (ch *channel) miss(j *job, l *lookup, mayWait bool) *resultcache.Fill {
 	if !leader && mayWait {
 		return lead
 	}
-	if j.fill = (&fill{server: ch.server, lookup: *l}); leader {
+	if j.fill = (&fill{server: ch.server, lookup: *l, mayWait: mayWait}); leader {
 		j.fill.lead = lead
 	}
 	return nil

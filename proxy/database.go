@@ -63,6 +63,7 @@ func (s *Server) databasesNamed(name string) (named []*database) {
 }
 
 func (s *Server) drop(name string) {
+	s.lower.Drop(name)
 	for _, d := range s.databasesNamed(name) {
 		s.cache.Drop(d.name)
 	}

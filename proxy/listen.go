@@ -102,6 +102,8 @@ func (s *Server) Shutdown(ctx context.Context) error {
 	}
 	s.cancel()
 	s.running.Wait()
+	defer s.lock.Close()
+	s.closeTiers()
 	s.cache.Close()
 	s.monitor.Close()
 	return s.history.Close()

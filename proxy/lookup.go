@@ -106,7 +106,10 @@ func (p *prober) evaluate(l *lookup) eligibility.Verdict {
 	}
 	l.stamp, l.busy = l.stampOf(s, l.state)
 	l.entry = s.cache.Get(l.key, now)
-	if l.miss = l.whyMiss(s, now); l.miss == eligibility.Cacheable {
+	if l.miss = l.whyMiss(s, now); l.miss != eligibility.Cacheable {
+		p.lookBeneath(l)
+	}
+	if l.miss == eligibility.Cacheable {
 		l.entry.Confirm(int64(l.reading.Started))
 	}
 	return cacheable
@@ -195,8 +198,12 @@ func (l *lookup) whyMiss(s *Server, now time.Time) eligibility.Rule {
 	if l.entry == nil {
 		return ruleOfLoss[s.cache.Loss(l.key)]
 	}
-	rule := ruleOfChange[l.stamp.Since((*invalidation.Stamp)(&l.entry.Stamp))]
-	if rule == eligibility.Cacheable && l.expired(l.entry, now) {
+	return l.whyOutdated(l.entry, now)
+}
+
+func (l *lookup) whyOutdated(e *resultcache.Entry, now time.Time) eligibility.Rule {
+	rule := ruleOfChange[l.stamp.Since((*invalidation.Stamp)(&e.Stamp))]
+	if rule == eligibility.Cacheable && l.expired(e, now) {
 		return eligibility.TTLExpiry
 	}
 	return rule

@@ -17,16 +17,20 @@ import (
 	"github.com/tdscache/tdscache/internal/catalog"
 	"github.com/tdscache/tdscache/internal/certs"
 	"github.com/tdscache/tdscache/internal/commands"
+	"github.com/tdscache/tdscache/internal/disk"
 	"github.com/tdscache/tdscache/internal/dsn"
 	"github.com/tdscache/tdscache/internal/insights"
 	"github.com/tdscache/tdscache/internal/login"
 	"github.com/tdscache/tdscache/internal/request"
+	"github.com/tdscache/tdscache/internal/vitals"
 	"github.com/tdscache/tdscache/invalidation"
 	"github.com/tdscache/tdscache/resultcache"
 )
 
 // Server is a proxy. Its methods are safe for concurrent use.
 type Server struct {
+	window
+
 	config   Config
 	backend  dsn.Backend
 	relay    login.Relay
@@ -36,6 +40,7 @@ type Server struct {
 	memo     *request.Memo
 	cache    *resultcache.Cache
 	ledger   *invalidation.Ledger // nil unless some database needs it
+	storage
 
 	databases sync.Map // *database by the name that the backend gives it
 	platform  atomic.Pointer[catalog.Platform]
@@ -56,7 +61,7 @@ type Server struct {
 
 // New opens the data folder. A backend that is down is only warned about, so
 // that the proxy can start before it.
-func New(config Config) (*Server, error) {
+func New(config Config) (_ *Server, err error) {
 	backend, err := dsn.Parse(config.Backend)
 	if err != nil {
 		return nil, fmt.Errorf("the backend's connection string: %w", err)
@@ -68,6 +73,14 @@ func New(config Config) (*Server, error) {
 		return nil, fmt.Errorf("the data folder: %w", err)
 	}
 	s := &Server{config: config, backend: backend, clients: map[net.Conn]*connection{}}
+	defer func() {
+		if err != nil {
+			s.releaseStorage()
+		}
+	}()
+	if err := s.claimStorage(); err != nil {
+		return nil, err
+	}
 	clientTLS, err := s.clientTLS()
 	if err != nil {
 		return nil, err
@@ -79,6 +92,8 @@ func New(config Config) (*Server, error) {
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.monitor = catalog.Open(backend)
 	s.ledger = s.newLedger()
+	s.window = vitals.NewWindow(vitals.Source{History: s.history, Status: s.status, Tables: s.tables})
+	s.openTiers()
 	s.running.Go(s.maintain)
 	return s, nil
 }
@@ -104,12 +119,12 @@ func (s *Server) openStores() (err error) {
 	if s.settings, err = commands.OpenSettings(c.DataDir, s.backend.String()); err != nil {
 		return err
 	}
-	if s.cache, err = resultcache.New(resultcache.Options{MemoryBytes: c.MemoryBytes, IdleExpiry: c.IdleExpiry}); err != nil {
+	if s.cache, err = resultcache.New(resultcache.Options{MemoryBytes: c.MemoryBytes, IdleExpiry: c.IdleExpiry, OnEviction: s.noteEviction}); err != nil {
 		return err
 	}
 	s.history, err = insights.Open(filepath.Join(c.DataDir, "history"), insights.Options{
 		Node: c.History.Node, Retention: c.History.Retention, MaxBytes: c.History.MaxBytes, NoLiterals: c.History.NoLiterals,
-		Logger: c.Logger, Now: c.Now, Entries: s.entries, Stats: s.stats,
+		Logger: c.Logger, Now: c.Now, Entries: s.entries, Stats: s.stats, Peers: s.historyPeers(),
 	})
 	if err != nil {
 		s.cache.Close()
@@ -130,11 +145,12 @@ func (s *Server) maintain() {
 		s.platform.Store(&platform)
 		s.config.Logger.Info("connected to the backend", "backend", s.backend.String(), "platform", platform.String())
 	}
-	sweep := time.NewTicker(time.Minute)
+	sweep := time.NewTicker(disk.SweepInterval)
 	defer sweep.Stop()
 	for {
 		select {
 		case <-sweep.C:
+			s.lower.Sweep()
 			s.cache.Sweep(s.config.Now())
 		case <-s.ctx.Done():
 			return
@@ -149,13 +165,10 @@ func (s *Server) SetBypass(on bool) { s.bypass.Store(on) }
 func (s *Server) Bypassed() bool { return s.bypass.Load() }
 
 // Invalidate voids the results that read the tables or views, or with none
-// given, all of a database's results. Names are written as in T-SQL.
+// given, all of a database's results. Names are written as in T-SQL. In a fleet
+// it returns once the live nodes have the change, or with ErrNotEverywhere.
 func (s *Server) Invalidate(database string, tables ...string) error {
-	err := s.settings.Invalidate(database, tables...)
-	if len(tables) == 0 {
-		s.drop(database)
-	}
-	return err
+	return s.spread(database, len(tables) == 0, s.settings.Invalidate(database, tables...))
 }
 
 // Caches reports whether result set caching is on for a database.

@@ -1,14 +1,27 @@
 package proxy
 
-import "github.com/tdscache/tdscache/internal/insights"
+import (
+	"time"
+
+	"github.com/tdscache/tdscache/internal/insights"
+	"github.com/tdscache/tdscache/resultcache"
+)
 
 // entries feeds queryinsights.result_cache_entries.
 func (s *Server) entries(yield func(insights.Entry) bool) {
+	list := func(e *resultcache.Entry, tier string, used time.Time) bool {
+		return yield(insights.Entry{
+			Database: e.Database, Statement: s.history.NewStatement(e.Command), Login: e.Login, Tier: tier, Tables: e.Tables,
+			Bytes: int64(len(e.Reply)), Rows: e.Rows, Hits: e.Hits(), Cost: e.Cost, Created: e.Filled, LastUsed: used,
+		})
+	}
 	for _, e := range s.cache.All() {
-		if !yield(insights.Entry{
-			Database: e.Database, Statement: s.history.NewStatement(e.Command), Login: e.Login, Tier: "memory", Tables: e.Tables,
-			Bytes: int64(len(e.Reply)), Rows: e.Rows, Hits: e.Hits(), Cost: e.Cost, Created: e.Filled, LastUsed: e.LastUsed(),
-		}) {
+		if !list(e, "memory", e.LastUsed()) {
+			return
+		}
+	}
+	for e, used := range s.lower.OnDiskOnly() {
+		if !list(e, "disk", used) {
 			return
 		}
 	}
@@ -16,10 +29,15 @@ func (s *Server) entries(yield func(insights.Entry) bool) {
 
 // stats feeds queryinsights.result_cache_stats.
 func (s *Server) stats() insights.Stats {
-	usage := s.cache.Usage()
+	usage, lower := s.cache.Usage(), s.lower.Usage()
 	stats := insights.Stats{
 		Entries: usage.Entries, Bytes: usage.Bytes, CapacityBytes: usage.Capacity, Evictions: usage.Evictions,
 		Fills: s.fills.Load(), Invalidations: s.voidings.Load(),
+		DiskHits: lower.DiskHits, DiskEntries: lower.Disk.Entries, DiskBytes: lower.Disk.Bytes,
+		DiskCapacityBytes: lower.Disk.Capacity, DiskEvictions: lower.Disk.Evictions, RedisHits: lower.RedisHits,
+	}
+	if s.fleet != nil && s.fleet.Up() {
+		stats.FleetNodes = int64(s.fleet.Nodes())
 	}
 	for d := range s.allDatabases() {
 		stats.Probes += d.Tracker.Probes()

@@ -46,6 +46,7 @@ func (f *Fill) Abandoned() bool { return f.abandoned }
 func (f *Fill) Publish(e *Entry) error {
 	c := f.cache
 	if !c.admits(e) {
+		c.remove(f.key, c.Peek(f.key), Evicted) // or it would hide e in a slower tier
 		f.Refuse()
 		return ErrTooLarge
 	}

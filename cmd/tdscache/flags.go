@@ -38,7 +38,9 @@ type cachingFlags struct {
 type proxyFlags struct {
 	Listen  string `default:"127.0.0.1:14330" help:"Where clients connect."`
 	HTTP    string `default:"127.0.0.1:14380" help:"Where the status page, metrics and API listen. Empty: nowhere."`
-	DataDir string `placeholder:"DIR" help:"Folder for settings, history and the generated certificate. Default: tdscache in the user's configuration folder."`
+	DataDir string `placeholder:"DIR" help:"Folder for settings, history, results and the generated certificate. Default: tdscache in the user's configuration folder."`
+
+	Token tokenFlags `embed:""`
 
 	TLSCert     string `placeholder:"FILE" help:"PEM or PFX certificate, reloaded when it changes. Default: a self-signed one."`
 	TLSKey      string `placeholder:"FILE" help:"PEM key, if the certificate's file lacks it."`
@@ -49,6 +51,7 @@ type proxyFlags struct {
 	ExcludeLogins       []string     `placeholder:"LOGIN" help:"Never cache for these logins."`
 	ExcludeApplications []string     `placeholder:"NAME" help:"Never cache for these application names."`
 	MemorySize          byteSize     `default:"${memory_size}" help:"Memory for results."`
+	Storage             storageFlags `embed:""`
 	IdleExpiry          duration     `default:"${idle_expiry}" help:"Entries unused for this long are dropped."`
 	Observe             bool         `help:"Serve nothing; record what would have hit, and compare it with the live answer."`
 	HitMessage          bool         `default:"true" help:"Send 'Result set cache was used' with a hit (default). --hit-message=false turns it off."`
@@ -72,6 +75,7 @@ func flagDefaults() kong.Vars {
 		"max_result_size":   byteSize(d.Caching.Policy.MaxResultBytes).String(),
 		"min_duration":      d.Caching.Policy.MinDuration.String(),
 		"memory_size":       byteSize(d.MemoryBytes).String(),
+		"disk_size":         byteSize(d.Storage.DiskBytes).String(),
 		"idle_expiry":       d.IdleExpiry.String(),
 		"history_retention": d.History.Retention.String(),
 		"history_size":      byteSize(d.History.MaxBytes).String(),
@@ -103,6 +107,7 @@ func (f proxyFlags) config(in *invocation, backend string) (proxy.Config, error)
 	c.TLSCert, c.TLSKey, c.TLSPassword, c.RequireTLS = f.TLSCert, f.TLSKey, f.TLSPassword, f.RequireTLS
 	c.Caching, c.ExcludedLogins, c.ExcludedApplications = f.Caching.config(), f.ExcludeLogins, f.ExcludeApplications
 	c.MemoryBytes, c.IdleExpiry = int64(f.MemorySize), time.Duration(f.IdleExpiry)
+	c.Storage = f.Storage.config()
 	c.Observe, c.HitMessage = f.Observe, f.HitMessage
 	c.History = proxy.History{Node: f.Node, Retention: time.Duration(f.HistoryRetention), MaxBytes: int64(f.HistorySize), NoLiterals: !f.HistoryLiterals}
 	if c.History.Node == "" {

@@ -22,6 +22,7 @@ type commandLine struct {
 
 	Demo    demoCommand    `cmd:"" help:"Run the proxy in front of an embedded sample warehouse."`
 	Serve   serveCommand   `cmd:"" help:"Run the proxy in front of a server."`
+	Cleanup cleanupCommand `cmd:"" help:"Remove unfinished, damaged and unused results from a data folder."`
 	Version versionCommand `cmd:"" help:"Print the version."`
 }
 

@@ -50,14 +50,15 @@ type Settings struct {
 	file      settingsFile
 	databases atomic.Pointer[map[string]*Database] // by folded name
 
-	mu   sync.Mutex // orders changes, and guards last
-	last int64      // the latest time given out
-	now  func() time.Time
+	mu       sync.Mutex                  // orders changes, and guards last and unshared
+	last     int64                       // the latest time given out or seen
+	unshared map[string]map[string]int64 // by folded database and table
+	now      func() time.Time
 }
 
 // OpenSettings reads the backend's settings from the data folder, which it creates if needed.
 func OpenSettings(dataDir, backendAddress string) (*Settings, error) {
-	s := &Settings{file: newSettingsFile(dataDir, backendAddress), now: time.Now}
+	s := &Settings{file: newSettingsFile(dataDir, backendAddress), unshared: map[string]map[string]int64{}, now: time.Now}
 	records, err := s.file.read()
 	if err != nil {
 		return nil, err
@@ -65,10 +66,7 @@ func OpenSettings(dataDir, backendAddress string) (*Settings, error) {
 	databases := make(map[string]*Database, len(records))
 	for _, record := range records {
 		databases[foldString(record.Name)] = &Database{record}
-		s.last = max(s.last, record.Switched, record.Voided)
-		for _, mark := range record.Tables {
-			s.last = max(s.last, mark)
-		}
+		s.last = max(s.last, record.Switched, record.latestMark())
 	}
 	s.databases.Store(&databases)
 	return s, nil
@@ -159,6 +157,7 @@ func (s *Settings) change(database string, holdsUnsaved bool, apply func(r *data
 	err := s.file.write(databases)
 	if err == nil || holdsUnsaved {
 		s.databases.Store(&databases)
+		s.noteUnshared(record, s.last)
 	}
 	return err
 }

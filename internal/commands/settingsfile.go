@@ -32,7 +32,7 @@ type databaseRecord struct {
 	Tables   map[string]int64 `json:"tables,omitempty"`
 }
 
-// settingsFile is one backend's file, so proxies of different backends can share a folder.
+// settingsFile is one backend's file, so a folder that is used for another backend starts with caching off.
 type settingsFile struct{ path, backend string }
 
 func newSettingsFile(dataDir, backendAddress string) settingsFile {
@@ -51,30 +51,35 @@ func (f settingsFile) read() ([]databaseRecord, error) {
 	} else if err != nil {
 		return nil, fmt.Errorf("read settings: %w", err)
 	}
+	return decodeSettings(f.path, content)
+}
+
+func decodeSettings(source string, content []byte) ([]databaseRecord, error) {
 	var document settingsDocument
-	err = json.Unmarshal(content, &document)
+	err := json.Unmarshal(content, &document)
 	if document.Version > settingsVersion {
-		return nil, fmt.Errorf("%s has format version %d, and this tdscache reads up to %d: upgrade tdscache", f.path, document.Version, settingsVersion)
+		return nil, fmt.Errorf("%s has format version %d, and this tdscache reads up to %d: upgrade tdscache", source, document.Version, settingsVersion)
 	}
 	if err == nil && document.Version < 1 {
 		err = errors.New("it has no format version")
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%s is damaged (%w): restore it, or empty the data folder to start with caching off", f.path, err)
+		return nil, fmt.Errorf("%s is damaged (%w): restore it, or empty the data folder to start with caching off", source, err)
 	}
 	return document.Databases, nil
 }
 
-func (f settingsFile) write(databases map[string]*Database) error {
+func (f settingsFile) encode(databases map[string]*Database) []byte {
 	document := settingsDocument{Version: settingsVersion, Backend: f.backend}
 	for _, key := range slices.Sorted(maps.Keys(databases)) {
 		document.Databases = append(document.Databases, databases[key].record)
 	}
-	content, err := json.MarshalIndent(document, "", "  ")
-	if err == nil {
-		err = replaceFile(f.path, append(content, '\n'))
-	}
-	if err != nil {
+	content, _ := json.MarshalIndent(document, "", "  ") // strings and numbers cannot fail
+	return append(content, '\n')
+}
+
+func (f settingsFile) write(databases map[string]*Database) error {
+	if err := replaceFile(f.path, f.encode(databases)); err != nil {
 		return fmt.Errorf("save settings: %w", err)
 	}
 	return nil

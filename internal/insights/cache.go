@@ -7,7 +7,7 @@ type Entry struct {
 	Database  string
 	Statement *Statement // never nil
 	Login     string     // whose request filled it; empty if unknown
-	Tier      string     // "memory", "disk" or "redis"
+	Tier      string     // "memory" or "disk"
 	Tables    []string
 	Bytes     int64
 	Rows      int64
@@ -29,4 +29,10 @@ type Stats struct {
 	Probes        int64
 	CatalogHits   int64
 	CatalogMisses int64
+
+	DiskHits, DiskEntries, DiskBytes, DiskCapacityBytes, DiskEvictions int64
+
+	RedisHits int64
+	// FleetNodes counts the live nodes, this one included. It is zero without Redis, or while Redis is down.
+	FleetNodes int64
 }

@@ -17,9 +17,13 @@ type reader struct {
 	ctx      context.Context
 	store    *Store
 	retained span
-	segments []segment      // oldest first
+	segments []segment      // each node's, oldest first
 	open     []sessionState // everyone's
 	decoded  []decodedBlock // least recently used first
+	newest   []*block       // if set, all that eachBlock visits
+
+	peersIncluded bool
+	elsewhere     []openElsewhere
 }
 
 type decodedBlock struct {
@@ -47,13 +51,9 @@ func (r *reader) visibleBlock(segment int) (*block, error) {
 	if err := r.ctx.Err(); err != nil {
 		return nil, err
 	}
-	s := &r.segments[segment]
-	data := s.data
-	if data == nil {
-		var err error
-		if data, err = r.store.folder.read(s); err != nil {
-			return nil, err
-		}
+	data, err := r.dataOf(&r.segments[segment])
+	if err != nil {
+		return nil, err
 	}
 	b := decodeBlock(data)
 	own, overseen := make([]bool, len(b.sessions)), make([]bool, len(b.causes))
@@ -69,8 +69,15 @@ func (r *reader) visibleBlock(segment int) (*block, error) {
 	return b, nil
 }
 
-// eachBlock visits the visible blocks, newest first.
+// eachBlock visits the visible blocks, each node's newest first.
 func (r *reader) eachBlock(visit func(*block)) error {
+	if r.newest != nil {
+		for _, b := range r.newest {
+			visit(b)
+		}
+		return nil
+	}
+	r.includePeers()
 	for i := range slices.Backward(r.segments) {
 		b, err := r.visibleBlock(i)
 		if err != nil {

@@ -60,6 +60,7 @@ type requestScan struct {
 }
 
 func (r *reader) scanRequests(within span, descending bool) *requestScan {
+	r.includePeers()
 	s := &requestScan{reader: r, within: within, descending: descending, segment: -1}
 	for i := range r.segments {
 		switch span := r.segments[i].span; {

@@ -14,6 +14,7 @@ const (
 
 // segment is a self-contained stretch of history.
 type segment struct {
+	peer   string // the id of the node that has it, if another does
 	number int64
 	span   span
 	size   int64

@@ -36,6 +36,7 @@ type Options struct {
 	// Entries and Stats are called while a query runs or a Snapshot is taken, with no lock held.
 	Entries iter.Seq[Entry]
 	Stats   func() Stats
+	Peers   Peers // nil outside a fleet
 }
 
 // Store is one node's history. Its methods are safe for concurrent use.

@@ -40,9 +40,18 @@ func (r *reader) entries() (list []*entryRow, _ error) {
 		return nil, nil
 	}
 	now := opts.Now()
-	for e := range opts.Entries {
+	add := func(e Entry, node string) {
 		if r.isLogin(e.Login) || r.overseesDatabase(e.Database) {
-			list = append(list, &entryRow{e, opts.Node, now.Sub(e.Created)})
+			list = append(list, &entryRow{e, node, now.Sub(e.Created)})
+		}
+	}
+	for e := range opts.Entries {
+		add(e, opts.Node)
+	}
+	for _, a := range r.askPeers(ofEntries) {
+		for _, e := range a.Entries {
+			e.Statement = r.store.NewStatement(e.Command)
+			add(e.Entry, a.Node)
 		}
 	}
 	return list, nil
@@ -72,6 +81,13 @@ var statsColumns = columns[*statsRow]{
 		{"entries", engine.BigInt, func(s *statsRow) engine.Datum { return engine.Int(s.Stats.Entries) }},
 		{"size_bytes", engine.BigInt, func(s *statsRow) engine.Datum { return engine.Int(s.Stats.Bytes) }},
 		{"capacity_bytes", engine.BigInt, func(s *statsRow) engine.Datum { return engine.Int(s.Stats.CapacityBytes) }},
+		{"disk_hits", engine.BigInt, func(s *statsRow) engine.Datum { return engine.Int(s.Stats.DiskHits) }},
+		{"disk_entries", engine.BigInt, func(s *statsRow) engine.Datum { return engine.Int(s.Stats.DiskEntries) }},
+		{"disk_size_bytes", engine.BigInt, func(s *statsRow) engine.Datum { return engine.Int(s.Stats.DiskBytes) }},
+		{"disk_capacity_bytes", engine.BigInt, func(s *statsRow) engine.Datum { return engine.Int(s.Stats.DiskCapacityBytes) }},
+		{"disk_evictions", engine.BigInt, func(s *statsRow) engine.Datum { return engine.Int(s.Stats.DiskEvictions) }},
+		{"redis_hits", engine.BigInt, func(s *statsRow) engine.Datum { return engine.Int(s.Stats.RedisHits) }},
+		{"fleet_nodes", engine.BigInt, func(s *statsRow) engine.Datum { return engine.Int(s.Stats.FleetNodes) }},
 		{"observed_hits", engine.BigInt, func(s *statsRow) engine.Datum { return engine.Int(s.WouldHaveHit) }},
 		{"observed_differences", engine.BigInt, func(s *statsRow) engine.Datum { return engine.Int(s.AnswersDiffered) }},
 		{"observed_time_saved_ms", thousandths, func(s *statsRow) engine.Datum { return engine.Int(s.WouldHaveSaved.Microseconds()) }},
@@ -82,5 +98,11 @@ var statsColumns = columns[*statsRow]{
 }
 
 func (r *reader) stats() ([]*statsRow, error) {
-	return []*statsRow{{r.store.Snapshot(), r.store.opts.Node}}, nil
+	rows := []*statsRow{{r.store.Snapshot(), r.store.opts.Node}}
+	for _, a := range r.askPeers(ofStats) {
+		if a.Stats != nil {
+			rows = append(rows, &statsRow{*a.Stats, a.Node})
+		}
+	}
+	return rows, nil
 }

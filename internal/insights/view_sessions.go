@@ -154,6 +154,10 @@ func (r *reader) sessions() ([]*sessionRow, error) {
 	for i := range r.open {
 		find(&r.open[i], r.store.opts.Node, true)
 	}
+	r.includePeers()
+	for i := range r.elsewhere {
+		find(&r.elsewhere[i].sessionState, r.elsewhere[i].node, true)
+	}
 	err := r.eachBlock(func(b *block) {
 		rows := make([]*sessionRow, len(b.sessions))
 		for i := range slices.Backward(rows) {

@@ -2,10 +2,12 @@ package ops
 
 import (
 	"encoding/json"
+	"errors"
 	"net/http"
 	"strings"
 
 	"github.com/tdscache/tdscache/internal/tsql"
+	"github.com/tdscache/tdscache/proxy"
 )
 
 const maxBody = 1 << 20
@@ -34,7 +36,10 @@ func (s *Site) invalidate(w http.ResponseWriter, r *http.Request) {
 		refuse(w, http.StatusNotFound, "result set caching is not on for a database named "+body.Database)
 		return
 	}
-	if err := s.proxy.Invalidate(body.Database, body.Tables...); err != nil {
+	if err := s.proxy.Invalidate(body.Database, body.Tables...); errors.Is(err, proxy.ErrNotEverywhere) {
+		refuse(w, http.StatusServiceUnavailable, err.Error()+"; to be sure, send this again, or to each node")
+		return
+	} else if err != nil {
 		refuse(w, http.StatusUnprocessableEntity, err.Error())
 		return
 	}
