@@ -3,6 +3,8 @@ package catalog
 import (
 	"context"
 	"fmt"
+
+	"github.com/tdscache/tdscache/internal/tsql"
 )
 
 // A Survey is the whole of a database, for an operator. Unlike every other question, its cost
@@ -83,4 +85,29 @@ func (s *Survey) readRights(ctx context.Context, c *conn) error {
 	r = ask(ctx, c, surveyTrackingSQL).one()
 	s.Tracking = r.bool()
 	return r.end()
+}
+
+const lockedOutSQL = `SELECT name FROM sys.databases WHERE state = 0 AND HAS_DBACCESS(name) = 0`
+
+// LockedOut returns the databases that the monitor can list but not enter, each with the
+// statements that would let it in. Only SQL Server and Babelfish tell.
+func (m *Monitor) LockedOut(ctx context.Context) (map[string][]string, error) {
+	return with(ctx, m.Database("").facts, func(c *conn) (map[string][]string, error) {
+		locked := map[string][]string{}
+		if c.databases != databasesSQL {
+			return locked, nil
+		}
+		grants := []string{"CREATE USER {login} FOR LOGIN {login};"}
+		if c.sight != "" {
+			grants = append(grants, definitionGrant, dependencyGrant)
+		}
+		for i, grant := range grants {
+			grants[i] = expand(grant, "{login}", tsql.QuoteName(c.login), "{user}", tsql.QuoteName(c.login))
+		}
+		r := ask(ctx, c, lockedOutSQL)
+		for range r.rows() {
+			locked[r.text()] = grants
+		}
+		return locked, r.end()
+	})
 }
