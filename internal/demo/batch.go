@@ -244,7 +244,7 @@ func (s *session) command(st tsql.Statement) error {
 	case *tsql.ExecuteAs:
 		return s.impersonate(st)
 	case *tsql.Revert:
-		s.revert()
+		return s.revert()
 		return nil
 	case *tsql.BulkLoad:
 		return s.expectBulk(st)

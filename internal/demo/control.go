@@ -238,7 +238,7 @@ func (s *session) wait(st *tsql.WaitFor) error {
 }
 
 func (s *session) impersonate(st *tsql.ExecuteAs) error {
-	if st.Kind == "CALLER" || st.NoRevert || st.Cookie != "" {
+	if st.Kind == "CALLER" || st.Cookie != "" {
 		return engine.Unsupported("this form of EXECUTE AS")
 	}
 	name, err := s.word(st.Name)
@@ -262,6 +262,7 @@ func (s *session) impersonate(st *tsql.ExecuteAs) error {
 	if newRights(s.world, s.db(), who).user == nil {
 		return errImpersonation(916, "database", name)
 	}
+	who.final = st.NoRevert
 	s.impersonated, s.who = appended(s.impersonated, s.who), who
 	return nil
 }
@@ -270,8 +271,12 @@ func errImpersonation(number int, level, name string) error {
 	return engine.Errorf(number, `Cannot execute as the %s principal because the principal "%s" does not exist, this type of principal cannot be impersonated, or you do not have permission.`, level, name)
 }
 
-func (s *session) revert() {
+func (s *session) revert() error {
+	if s.who.final {
+		return engine.Errorf(15196, "The current security context is non-revertible. The \"Revert\" statement failed.")
+	}
 	if last := len(s.impersonated) - 1; last >= 0 {
 		s.who, s.impersonated = s.impersonated[last], s.impersonated[:last]
 	}
+	return nil
 }

@@ -8,7 +8,10 @@ import (
 )
 
 // identity is who a session acts as. EXECUTE AS USER sets database and user, and confines it to that database.
-type identity struct{ login, database, user int }
+type identity struct {
+	login, database, user int
+	final                 bool // WITH NO REVERT
+}
 
 // rights answers what one identity may do in one database of one world.
 type rights struct {

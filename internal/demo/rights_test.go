@@ -83,6 +83,8 @@ func TestImpersonation(t *testing.T) {
 	sa.want("EXECUTE AS USER = 'ann'; SELECT USER_NAME(), SUSER_SNAME(), ORIGINAL_LOGIN()", "ann,ann,sa")
 	sa.fails("SELECT COUNT(*) FROM notes", 229)
 	sa.want("REVERT; SELECT COUNT(*), USER FROM notes", "3,dbo")
+	sa.want("EXECUTE AS USER = 'ann' WITH NO REVERT; SELECT USER_NAME()", "ann")
+	sa.fails("REVERT", 15196)
 }
 
 func TestRefusedLogins(t *testing.T) {

@@ -205,6 +205,10 @@ func references(definition tsql.Node) []tsql.ObjectName {
 		switch n := node.(type) {
 		case *tsql.Exec:
 			names = append(names, n.Procedure)
+		case *tsql.Call:
+			if n.BuiltIn == "" {
+				names = append(names, n.Name)
+			}
 		case *tsql.Insert:
 			target = n.Target
 		case *tsql.Update:
