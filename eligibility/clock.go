@@ -21,9 +21,25 @@ var (
 	dateFirstStyles = []int{20, 21, 120, 121, 126}
 )
 
+func isDate(v *tsql.Parameter) bool { return v.Type != nil && v.Type.BuiltIn && v.Type.Name == "date" }
+
+func (r *reader) declare(v *tsql.Parameter) {
+	if isDate(v) {
+		r.dates = append(r.dates, v.Name)
+	}
+}
+
 // datedOperands returns the operands of which a node uses only the date.
-func datedOperands(node tsql.Node) []tsql.Expr {
+func (r *reader) datedOperands(node tsql.Node) []tsql.Expr {
 	switch n := node.(type) {
+	case *tsql.Parameter:
+		if isDate(n) {
+			return []tsql.Expr{n.Default}
+		}
+	case *tsql.SetVariable:
+		if n.Op == "=" && slices.Contains(r.dates, n.Name) {
+			return []tsql.Expr{n.Value}
+		}
 	case *tsql.Cast:
 		if n.Type.Name == "date" || printsOnlyDate(n) {
 			return []tsql.Expr{n.X}

@@ -168,6 +168,7 @@ func (r *reader) routine(module tsql.Module, parameters []*tsql.Parameter, body 
 	}
 	for _, parameter := range parameters {
 		r.scan(parameter.Default)
+		r.declare(parameter)
 	}
 	r.statements(body...)
 }

@@ -23,7 +23,7 @@ func (r *reader) scan(root tsql.Node, targets ...tsql.TableSource) {
 		}
 	}
 	tsql.Inspect(root, func(node tsql.Node) bool {
-		for _, operand := range datedOperands(node) {
+		for _, operand := range r.datedOperands(node) {
 			if clock := clockIn(operand); clock != nil {
 				r.dated[clock] = true
 			}
@@ -170,6 +170,7 @@ func (r *reader) clause(node tsql.Node) {
 	case *tsql.Parameter:
 		r.variables[strings.ToLower(n.Name)] = true
 		r.storedType(n.Type)
+		r.declare(n)
 	case *tsql.ColumnDef:
 		r.storedType(n.Type)
 	}

@@ -101,4 +101,7 @@ type Needs struct {
 	// ClearsCorrelationID: the batch leaves the session context key
 	// client_correlation_id NULL, so it may hit only where that key is NULL already.
 	ClearsCorrelationID bool
+	// NoTemporaryTables: a procedure drops a temporary table if there is one, which
+	// could be its caller's. It may hit or be stored only in a session that has none.
+	NoTemporaryTables bool
 }

@@ -31,27 +31,65 @@ func (r *reader) scratchWork(statement tsql.Statement) bool {
 	case *tsql.Truncate:
 		return r.ownsTemp(n.Table)
 	case *tsql.Drop:
-		return n.Kind == "TABLE" && r.dropTemps(n.Names)
+		return n.Kind == "TABLE" && r.dropTemps(n.Names, n.IfExists)
 	}
 	return false
 }
 
+// mayOwn reports whether a name is that of a temporary table that can end with this module.
+func (r *reader) mayOwn(name tsql.ObjectName) bool {
+	return r.inModule && name.IsBare() && name.IsTemp() && !strings.HasPrefix(name.Object, "##")
+}
+
 func (r *reader) createTemp(name tsql.ObjectName) bool {
-	if !r.inModule || !name.IsBare() || !name.IsTemp() || strings.HasPrefix(name.Object, "##") {
+	if !r.mayOwn(name) {
 		return false
 	}
 	r.temps = append(r.temps, name.Object)
 	return true
 }
 
-func (r *reader) dropTemps(names []tsql.ObjectName) bool {
+func (r *reader) dropTemps(names []tsql.ObjectName, ifExists bool) bool {
 	for _, name := range names {
 		if !r.ownsTemp(name) {
-			return false
+			if !ifExists || !r.mayOwn(name) {
+				return false
+			}
+			r.needs.NoTemporaryTables = true
 		}
 		r.temps = slices.DeleteFunc(r.temps, func(temp string) bool { return strings.EqualFold(temp, name.Object) })
 	}
 	return true
+}
+
+// guardedDrop recognizes IF OBJECT_ID('tempdb..#t') IS NOT NULL DROP TABLE #t, the old way to write DROP TABLE IF EXISTS.
+func guardedDrop(n *tsql.If) *tsql.Drop {
+	then := n.Then
+	if block, ok := then.(*tsql.Block); ok && len(block.Statements) == 1 {
+		then = block.Statements[0]
+	}
+	drop, _ := then.(*tsql.Drop)
+	test, _ := unparen(n.Condition).(*tsql.IsNull)
+	if drop == nil || drop.Kind != "TABLE" || len(drop.Names) != 1 || n.Else != nil || test == nil || !test.Not {
+		return nil
+	}
+	call, _ := unparen(test.X).(*tsql.Call)
+	if call == nil || call.BuiltIn != "OBJECT_ID" {
+		return nil
+	}
+	var arguments []string
+	for _, argument := range call.Args {
+		literal, ok := argument.(*tsql.Literal)
+		if !ok {
+			return nil
+		}
+		arguments = append(arguments, foldName(literal.Value))
+	}
+	asked := strings.TrimSuffix(strings.Replace(strings.Join(arguments, ","), ".dbo.", "..", 1), ",u")
+	if asked != foldName("tempdb.."+drop.Names[0].Object) {
+		return nil
+	}
+	return drop
 }
 
 func (r *reader) write(statement tsql.Statement, target tsql.TableSource, with *tsql.With, outputs []*tsql.Output, from []tsql.TableSource) bool {

@@ -178,6 +178,7 @@ func (n Needs) and(more Needs) Needs {
 		UTCDate:             n.UTCDate || more.UTCDate,
 		DirtyReads:          n.DirtyReads || more.DirtyReads,
 		ClearsCorrelationID: n.ClearsCorrelationID || more.ClearsCorrelationID,
+		NoTemporaryTables:   n.NoTemporaryTables || more.NoTemporaryTables,
 	}
 }
 

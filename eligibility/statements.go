@@ -30,6 +30,9 @@ func (r *reader) statement(statement tsql.Statement) {
 	case *tsql.Block:
 		r.statements(n.Statements...)
 	case *tsql.If:
+		if drop := guardedDrop(n); drop != nil && r.dropTemps(drop.Names, true) {
+			return
+		}
 		r.scan(n.Condition)
 		r.branch(n.Then)
 		r.branch(n.Else)

@@ -30,6 +30,8 @@ type State struct {
 	untouched bool
 	// contextClear: the session context holds no client_correlation_id.
 	contextClear bool
+	// temporaries: a request since the last reset may have left a temporary table.
+	temporaries bool
 
 	transaction transaction
 	tracked     trackedOptions
@@ -76,11 +78,14 @@ func (s *State) Wrote() bool { return s.transaction.wrote }
 // ContextClear reports that the session context is known to hold no client_correlation_id.
 func (s *State) ContextClear() bool { return s.contextClear }
 
+// MayHaveTemporaryTables is false only if the session surely has none.
+func (s *State) MayHaveTemporaryTables() bool { return s.temporaries }
+
 // Reset notes a pool reset. If the facts were read after a reset and only
 // harmless requests have followed, this one changes nothing and they are kept.
 // Otherwise only a probe can tell what it restored, and that probe carries it.
 func (s *State) Reset(keepTransaction bool) {
-	s.CachingOff, s.contextClear, s.handles = false, true, nil
+	s.CachingOff, s.contextClear, s.temporaries, s.handles = false, true, false, nil
 	if s.untouched && s.trusted && !s.transaction.open {
 		return
 	}
@@ -144,6 +149,7 @@ func (s *State) Ran(o Outcome) {
 	}
 	if o.Effect.Opaque || !o.Effect.ReadOnly && o.Effect.StatementType != request.TransactionType {
 		s.contextClear = o.ClearsContext && !o.Failed
+		s.temporaries = s.temporaries || o.MayWrite || o.Failed || !o.Effect.Opaque
 	}
 	for _, set := range o.Effect.Sets {
 		s.tracked.set(set, set.Unconditional && o.Lasting && !o.Failed)
