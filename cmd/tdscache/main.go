@@ -8,6 +8,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"os/signal"
 	"regexp"
@@ -22,7 +23,11 @@ type commandLine struct {
 
 	Demo    demoCommand    `cmd:"" help:"Run the proxy in front of an embedded sample warehouse."`
 	Serve   serveCommand   `cmd:"" help:"Run the proxy in front of a server."`
+	Check   checkCommand   `cmd:"" help:"Show what can be cached on a server, how fresh it would be, and the grants still needed."`
+	Track   trackCommand   `cmd:"" help:"Print the SQL that gives tables their own versions."`
+	Explain explainCommand `cmd:"" help:"Say whether a query would be cached, and if not, why."`
 	Cleanup cleanupCommand `cmd:"" help:"Remove unfinished, damaged and unused results from a data folder."`
+	Service serviceCommand `cmd:"" help:"Run the proxy as a Windows service or a systemd unit."`
 	Version versionCommand `cmd:"" help:"Print the version."`
 }
 
@@ -31,6 +36,7 @@ type invocation struct {
 	ctx            context.Context
 	stdout, stderr io.Writer
 	file           *configFile
+	newLog         func(slog.Level) slog.Handler
 }
 
 func main() {
@@ -47,23 +53,40 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	if len(args) == 0 {
 		args = []string{"--help"}
 	}
-	file := &configFile{}
-	parser, err := kong.New(&commandLine{},
-		kong.Name("tdscache"),
-		kong.Description("Result set caching for any server that speaks SQL Server's protocol."),
-		kong.DefaultEnvars("TDSCACHE"),
-		kong.Writers(stdout, stderr),
-		kong.Resolvers(file),
-		flagDefaults(),
-	)
+	in := &invocation{ctx: ctx, stdout: stdout, stderr: stderr, newLog: func(level slog.Level) slog.Handler {
+		return slog.NewTextHandler(stderr, &slog.HandlerOptions{Level: level})
+	}}
+	command, err := in.parse(&commandLine{}, args, fromEnvars)
 	if err != nil {
 		return err
 	}
-	command, err := parser.Parse(args)
+	return command.Run(in)
+}
+
+var fromEnvars = kong.DefaultEnvars("TDSCACHE")
+
+// parse fills line from the arguments, the config file and the files that hold secrets.
+func (in *invocation) parse(line *commandLine, args []string, options ...kong.Option) (*kong.Context, error) {
+	in.file = &configFile{}
+	parser, err := kong.New(line, append(options,
+		kong.Name("tdscache"),
+		kong.Description("Result set caching for any server that speaks SQL Server's protocol."),
+		kong.Writers(in.stdout, in.stderr),
+		kong.WithBeforeResolve(in.file.load),
+		kong.Resolvers(in.file),
+		flagDefaults(),
+	)...)
 	if err != nil {
-		return fmt.Errorf("%s (see tdscache --help)", withoutSecrets(err.Error(), args))
+		return nil, err
 	}
-	return command.Run(&invocation{ctx: ctx, stdout: stdout, stderr: stderr, file: file})
+	command, err := parser.Parse(args)
+	if err == nil {
+		err = in.file.readSecrets(command)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s (see tdscache --help)", withoutSecrets(err.Error(), args))
+	}
+	return command, nil
 }
 
 var holdsPassword = regexp.MustCompile(`(?i)://.*@|(password|pwd)\s*=`)

@@ -1,0 +1,38 @@
+package main
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/tdscache/tdscache/internal/admin"
+	"github.com/tdscache/tdscache/internal/dsn"
+)
+
+type checkCommand struct {
+	Backend  backendFlag  `embed:""`
+	Database []string     `placeholder:"NAME" help:"The databases to check. Default: all."`
+	Prove    bool         `help:"Change a scratch table in every way, and report what each change source notices."`
+	Watch    duration     `default:"2s" help:"How long to watch the tokens, to see how often they move."`
+	Listen   string       `default:"127.0.0.1:14330" help:"Where the proxy listens, for the setspn line."`
+	JSON     bool         `help:"Print JSON."`
+	Caching  cachingFlags `embed:""`
+}
+
+func (c *checkCommand) Run(in *invocation) error {
+	backend, err := c.Backend.parse()
+	if err != nil {
+		return err
+	}
+	return admin.Check(in.ctx, backend, admin.CheckOptions{
+		Databases: c.Database, Changes: c.Caching.Changes, MaxStaleness: time.Duration(c.Caching.MaxStaleness),
+		MinTableRows: int64(c.Caching.MinTableRows), Listen: c.Listen, Watch: time.Duration(c.Watch), Prove: c.Prove, JSON: c.JSON,
+	}, in.stdout)
+}
+
+func (f backendFlag) parse() (dsn.Backend, error) {
+	backend, err := dsn.Parse(f.Backend)
+	if err != nil {
+		return backend, fmt.Errorf("--backend: %w", err)
+	}
+	return backend, nil
+}
