@@ -1,0 +1,126 @@
+//go:build linux
+
+package main
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"regexp"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/tdscache/tdscache/internal/tdstest"
+	"github.com/tdscache/tdscache/tds"
+)
+
+const distinctQueries = 100_000
+
+func (l *lab) manyQueries() error {
+	proxy, err := l.cache("--max-staleness", "1s")
+	if err != nil {
+		return err
+	}
+	process := l.processes[len(l.processes)-1].Process.Pid
+	requests := make([][]byte, distinctQueries)
+	for i := range requests {
+		requests[i] = batchPackets(fmt.Sprintf(salesUpTo, fmt.Sprintf("%d AND id > %d", i+20, i)))
+	}
+	var next atomic.Int64
+	err = together(proxy, 8, func(_ int, conn *tdstest.Conn) (err error) {
+		for i := next.Add(1) - 1; i < distinctQueries && err == nil; i = next.Add(1) - 1 {
+			if err = conn.Send(tds.Header{Type: tds.PacketBatch}, tds.Packet(requests[i]).Payload()); err == nil {
+				_, err = conn.ReceiveRaw()
+			}
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	// The draws are made beforehand, so that the client does as little as with one query.
+	zipf := rand.NewZipf(rand.New(rand.NewPCG(1, 1)), 1.01, 1, distinctQueries-1)
+	draws := make([]uint32, 1<<20)
+	for i := range draws {
+		draws[i] = uint32(zipf.Uint64())
+	}
+	_, err = l.race("100,000 cached queries of 20 rows, `--max-staleness 1s`, 32 connections", 32,
+		contender{"One query", varying(proxy, func() []byte { return requests[0] })},
+		contender{"Zipf-distributed", varying(proxy, func() []byte { return requests[draws[next.Add(1)%int64(len(draws))]] })})
+	if err != nil {
+		return err
+	}
+	counted, err := countersOf(proxy)
+	fmt.Printf("\n%d fills and %d hits. The process's memory peaked at %d MB, with --memory-size 256MiB.\n", counted.misses, counted.hits, peakMemory(process)/1e6)
+	return err
+}
+
+func peakMemory(process int) (bytes int) {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", process))
+	if match := regexp.MustCompile(`VmHWM:\s*(\d+) kB`).FindSubmatch(status); match != nil {
+		kilobytes, _ := strconv.Atoi(string(match[1]))
+		bytes = kilobytes * 1024
+	}
+	return bytes
+}
+
+func together(address string, connections int, work func(int, *tdstest.Conn) error) error {
+	failures := make([]error, connections)
+	var clients sync.WaitGroup
+	for i := range connections {
+		clients.Go(func() {
+			conn, err := tdstest.Connect(address, login)
+			if err == nil {
+				defer conn.Close()
+				err = work(i, conn)
+			}
+			failures[i] = err
+		})
+	}
+	clients.Wait()
+	return errors.Join(failures...)
+}
+
+// dashboard has 50 viewers refresh 20 tiles every 2 seconds for 30 seconds, while a load goes around the proxy every 10.
+func (l *lab) dashboard() error {
+	const viewers, tiles, refresh, load, length = 50, 20, 2 * time.Second, 10 * time.Second, 30 * time.Second
+	proxy, err := l.cache()
+	if err != nil {
+		return err
+	}
+	loaded := make(chan error, 1)
+	go func() {
+		var err error
+		for n := 1; n < int(length/load) && err == nil; n++ {
+			time.Sleep(load)
+			_, err = once(l.warehouse, "UPDATE dbo.sales SET quantity = quantity + 1 WHERE id <= 100")
+		}
+		loaded <- err
+	}()
+	start := time.Now()
+	err = together(proxy, viewers, func(viewer int, conn *tdstest.Conn) error {
+		for due := refresh * time.Duration(viewer) / viewers; due < length; due += refresh {
+			time.Sleep(due - time.Since(start))
+			for tile := range tiles {
+				if err := conn.SendBatch(0, fmt.Sprintf("SELECT store_id, SUM(amount) FROM dbo.sales WHERE id <= %d GROUP BY store_id", 2500*(tile+1))); err != nil {
+					return err
+				}
+				if reply, err := conn.Receive(); err != nil || reply.Err() != nil {
+					return errors.Join(err, reply.Err())
+				}
+			}
+		}
+		return nil
+	})
+	if err = errors.Join(err, <-loaded); err != nil {
+		return err
+	}
+	counted, err := countersOf(proxy)
+	asked := int64(viewers * tiles * length / refresh)
+	fmt.Printf("\nDashboard, default freshness: the backend ran %d of %d queries, so %.1f%% were saved.\n",
+		asked-counted.hits, asked, 100*float64(counted.hits)/float64(asked))
+	return err
+}
