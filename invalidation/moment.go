@@ -29,3 +29,9 @@ func tick() Moment {
 func (m Moment) Within(age time.Duration, now time.Time) bool {
 	return m != 0 && now.Sub(origin)-time.Duration(m) < age
 }
+
+// Time returns the moment on the wall clock.
+func (m Moment) Time() time.Time {
+	now := time.Now()
+	return now.Add(time.Duration(m) - now.Sub(origin))
+}

@@ -8,10 +8,16 @@ import (
 )
 
 // monitored presents the catalog's view of a database to a tracker.
-type monitored struct{ *catalog.Database }
+type monitored struct {
+	*catalog.Database
+	sightings *sightings
+}
 
 func (m monitored) Pulse(ctx context.Context) (invalidation.Pulse, error) {
 	pulse, err := m.Database.Pulse(ctx)
+	if err == nil {
+		m.sightings.notePulse(pulse.Data)
+	}
 	return invalidation.Pulse{
 		Incarnation: pulse.Incarnation, Data: pulse.Data, Grants: pulse.Grants,
 		NeedsGate: pulse.NeedsGate, Unavailable: pulse.Unavailable, Server: pulse.Server,
@@ -31,6 +37,7 @@ func (m monitored) Versions(ctx context.Context, source invalidation.Source, tab
 		asked[i] = catalog.Table(table)
 	}
 	answer, err := read(ctx, asked)
+	m.sightings.noteVersions(answer)
 	versions := make(map[int64]invalidation.Version, len(answer))
 	for id, version := range answer {
 		versions[id] = invalidation.Version(version)

@@ -36,6 +36,7 @@ type Database struct {
 	source    invalidation.Source
 	largeRows int64
 	scopes    *otter.Cache[string, *Scope]
+	sightings *sightings
 
 	// Reused and Read count the requests for facts that were and were not answered from memory.
 	Reused, Read atomic.Int64
@@ -43,9 +44,10 @@ type Database struct {
 
 // NewDatabase follows a database by one change source. Tables are counted up to largeRows.
 func NewDatabase(ctx context.Context, monitor *catalog.Database, source invalidation.Source, largeRows int64) *Database {
+	seen := newSightings()
 	return &Database{
-		Tracker: invalidation.NewTracker(ctx, monitored{monitor}),
-		ctx:     ctx, catalog: monitor, source: source, largeRows: largeRows,
+		Tracker: invalidation.NewTracker(ctx, monitored{monitor, seen}),
+		ctx:     ctx, catalog: monitor, source: source, largeRows: largeRows, sightings: seen,
 		scopes: otter.Must(&otter.Options[string, *Scope]{MaximumSize: maxScopes}),
 	}
 }
@@ -151,5 +153,6 @@ func (s *Scope) read(r *invalidation.Reading) *State {
 		state.Rules = eligibility.NewClosure(closure.Objects)
 	}
 	state.Versions, state.NoVersions = d.Tracker.Versions(ctx, r, d.source, state.Tables)
+	d.sightings.noteTables(d.source, state)
 	return state
 }

@@ -1,0 +1,63 @@
+package main
+
+import (
+	"errors"
+	"io"
+	"os"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/tdscache/tdscache/eligibility"
+	"github.com/tdscache/tdscache/internal/admin"
+	"github.com/tdscache/tdscache/invalidation"
+)
+
+type explainCommand struct {
+	Backend    backendFlag  `embed:""`
+	Database   string       `placeholder:"NAME" help:"Where the query would run. Default: the connection string's database."`
+	Parameters string       `placeholder:"TEXT" help:"The declarations of its parameters, such as '@p1 int, @p2 date'."`
+	JSON       bool         `help:"Print JSON."`
+	Caching    cachingFlags `embed:""`
+	Query      string       `arg:"" help:"The T-SQL text, or - to read it from standard input. It is not run."`
+}
+
+func (c *explainCommand) Run(in *invocation) error {
+	backend, err := c.Backend.parse()
+	if err != nil {
+		return err
+	}
+	text, err := c.text()
+	if err != nil {
+		return err
+	}
+	sections, err := in.file.perDatabase(c.Caching)
+	if err != nil {
+		return err
+	}
+	settings := func(database string) (eligibility.Policy, invalidation.Source) {
+		flags := c.Caching
+		for name, section := range sections {
+			if strings.EqualFold(name, database) {
+				flags = section
+			}
+		}
+		return flags.config().Policy, flags.Changes
+	}
+	return admin.Explain(in.ctx, backend, admin.ExplainOptions{
+		Text: text, Parameters: c.Parameters, Database: strings.TrimSpace(c.Database), Settings: settings, JSON: c.JSON,
+	}, in.stdout)
+}
+
+func (c *explainCommand) text() (string, error) {
+	var source io.Reader = strings.NewReader(c.Query)
+	if c.Query == "-" {
+		source = os.Stdin
+	}
+	content, err := io.ReadAll(transform.NewReader(source, unicode.BOMOverride(transform.Nop)))
+	if err == nil && strings.TrimSpace(string(content)) == "" {
+		err = errors.New("the query is empty")
+	}
+	return string(content), err
+}
