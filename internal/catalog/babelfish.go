@@ -15,7 +15,7 @@ var babelfish = dialect{
 	find:      babelfishFind,
 	writes:    babelfishWrites,
 	settings:  babelfishSettings,
-	scope:     sqlServerScope,
+	scope:     babelfishScope,
 	session:   babelfishSession,
 	objectID:  babelfishObjectID,
 	access:    babelfishAccess,
@@ -111,6 +111,9 @@ const babelfishTables = `SELECT CAST(c.oid AS int), e.orig_name, c.relname, 0, 0
 FROM pg_catalog.pg_class AS c JOIN pg_catalog.pg_namespace AS n ON n.oid = c.relnamespace
 JOIN sys.babelfish_namespace_ext AS e ON e.nspname = n.nspname AND e.dbid = DB_ID()
 WHERE c.relkind = 'r' AND CAST(c.relname AS text) NOT LIKE '@%' ORDER BY e.orig_name, c.relname`
+
+// A packed query names no table, so it opens no implicit transaction.
+const babelfishScope = `SET ROWCOUNT 0; `
 
 // set_config reaches settings that no SET statement does.
 const babelfishSettings = `SELECT @@OPTIONS, @@TRANCOUNT, @@LANGUAGE, @@DATEFIRST, current_setting('babelfishpg_tsql.textsize'),

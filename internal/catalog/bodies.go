@@ -38,7 +38,7 @@ func (g graph) resolveBodies(ctx context.Context, c *conn, level []int64) error 
 		return nil
 	}
 	candidates := make([][]candidate, len(names))
-	r := ask(ctx, c, c.finding(names))
+	r := c.read(ctx, c.finding(names))
 	for range r.rows() {
 		i := r.index(len(names))
 		candidates[i] = append(candidates[i], candidate{id: r.int64(), schema: r.text()})

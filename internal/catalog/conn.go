@@ -93,7 +93,7 @@ func (c *conn) introduce(ctx context.Context) error {
 		return err
 	}
 	c.dialect = platform.dialect()
-	r := ask(ctx, c, c.setup+";\n"+principalSQL+";\n"+c.identity).one()
+	r := c.ask(ctx, c, c.setup+";\n"+c.pack(principalSQL+";\n"+c.identity)).one()
 	c.login, c.user, c.database, c.server = r.text(), r.text(), r.text(), r.text()
 	c.incarnation = c.server
 	for _, part := range r.one().row {

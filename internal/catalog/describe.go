@@ -99,7 +99,7 @@ func (c *conn) readGraph(ctx context.Context, ids []int64) (g graph, settings st
 		if batch := forIDs(c.objects, level); len(g) == 0 {
 			r, settings = c.askWithSight(ctx, batch)
 		} else {
-			r = ask(ctx, c, batch)
+			r = c.read(ctx, batch)
 		}
 		if err := g.readLevel(r, level); err != nil {
 			return nil, "", err
@@ -117,7 +117,7 @@ func (c *conn) readGraph(ctx context.Context, ids []int64) (g graph, settings st
 // also returns the database's settings that change what a query means.
 func (c *conn) askWithSight(ctx context.Context, batch string) (r *reply, settings string) {
 	if c.sight == "" {
-		return ask(ctx, c, batch), ""
+		return c.read(ctx, batch), ""
 	}
 	r = ask(ctx, c, c.sight+";\n"+batch)
 	granted, denials, settings := r.one().bool(), r.int(), r.text()

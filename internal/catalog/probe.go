@@ -51,7 +51,7 @@ type Viewer struct {
 
 // scoped wraps statements so that they open no implicit transaction and ignore SET ROWCOUNT.
 func (d *dialect) scoped(statements string) string {
-	return "EXEC sp_executesql " + tsql.QuoteString(d.scope+statements)
+	return "EXEC sp_executesql " + tsql.QuoteString(d.scope+d.pack(statements))
 }
 
 // Probe asks a user's session, in one batch, what quoted names resolve to and whether they may
@@ -69,7 +69,7 @@ func Probe(ctx context.Context, q Querier, platform Platform, names []string, wi
 		return Answer{}, nil
 	}
 	batch := "IF " + outsideImplicitSQL + " " + d.scoped(strings.Join(statements, ";\n"))
-	r := ask(ctx, q, d.settings+";\n"+batch).one()
+	r := d.ask(ctx, q, d.settings+";\n"+batch).one()
 	facts := &SessionFacts{Options: r.int(), TranCount: r.int(), Language: r.text(), DateFirst: r.int(), TextSize: r.int64(), Extra: r.text()}
 	var answer Answer
 	if withSession {
@@ -150,7 +150,7 @@ func MayAlter(ctx context.Context, q Querier, platform Platform, database string
 		name = tsql.QuoteString(database)
 	}
 	d := platform.dialect()
-	r := ask(ctx, q, d.scoped(expand(d.mayAlter, "{database}", name)))
+	r := d.ask(ctx, q, d.scoped(expand(d.mayAlter, "{database}", name)))
 	for range r.rows() {
 		canonicalName, allowed = r.text(), r.bool()
 	}
@@ -163,7 +163,7 @@ func MayAlter(ctx context.Context, q Querier, platform Platform, database string
 // ViewerRights asks a user's session whose requests it may see.
 func ViewerRights(ctx context.Context, q Querier, platform Platform) (Viewer, error) {
 	d := platform.dialect()
-	r := ask(ctx, q, d.scoped(d.viewer)).one()
+	r := d.ask(ctx, q, d.scoped(d.viewer)).one()
 	viewer := Viewer{Login: r.text(), ServerState: r.bool()}
 	for range r.rows() {
 		viewer.AllRowsOf = append(viewer.AllRowsOf, r.text())

@@ -34,7 +34,7 @@ func (d *Database) WriteReach(ctx context.Context, names []string) (map[string]R
 		}
 		g := graph{}
 		for level := distinct(slices.Concat(targets...)); len(level) > 0; level = g.unread(level) {
-			if err := g.readWrites(ask(ctx, c, forIDs(c.writes, level)), level); err != nil {
+			if err := g.readWrites(c.read(ctx, forIDs(c.writes, level)), level); err != nil {
 				return nil, err
 			}
 		}

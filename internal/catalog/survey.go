@@ -43,7 +43,7 @@ func (d *Database) Survey(ctx context.Context, rowsWanted int64) (Survey, error)
 		if err := s.readRights(ctx, c); err != nil {
 			return Survey{}, err
 		}
-		r := ask(ctx, c, c.tables)
+		r := c.read(ctx, c.tables)
 		for range r.rows() {
 			t := SurveyedTable{Table: Table{ID: r.int64(), Schema: r.text(), Name: r.text()}, HasPrimaryKey: r.bool()}
 			tracking := r.int()
