@@ -1,9 +1,13 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
+	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -15,112 +19,185 @@ import (
 type configFile struct {
 	path      string
 	loaded    bool
-	Settings  map[string]yaml.Node            `yaml:",inline"`
-	Databases map[string]map[string]yaml.Node `yaml:"databases"`
+	settings  section
+	databases map[string]section
 }
 
-// Validate implements kong.Resolver. The keys are checked when the file is read.
+// A section holds checked values by flag name, spelt as on the command line.
+type section map[string]string
+
+// Validate implements kong.Resolver. The file is checked when it is read.
 func (*configFile) Validate(*kong.Application) error { return nil }
 
 // Resolve implements kong.Resolver, which is asked for each flag that the command line leaves out.
-func (f *configFile) Resolve(command *kong.Context, _ *kong.Path, flag *kong.Flag) (any, error) {
-	if err := f.load(command); err != nil {
-		return nil, err
+func (f *configFile) Resolve(_ *kong.Context, _ *kong.Path, flag *kong.Flag) (any, error) {
+	if text, inFile := f.settings[flag.Name]; inFile && !inEnvironment(flag) {
+		return text, nil
 	}
-	node, inFile := f.Settings[flag.Name]
-	if !inFile || slices.ContainsFunc(flag.Envs, func(name string) bool { return os.Getenv(name) != "" }) {
-		return nil, nil
-	}
-	return f.text(flag, node)
+	return nil, nil
 }
 
-func (f *configFile) load(command *kong.Context) error {
+func inEnvironment(flag *kong.Flag) bool {
+	return slices.ContainsFunc(flag.Envs, func(name string) bool {
+		_, set := os.LookupEnv(name)
+		return set
+	})
+}
+
+// load checks the whole file, so that a mistake is found even where a flag overrides it.
+func (f *configFile) load(command *kong.Context) (err error) {
 	if f.loaded {
 		return nil
 	}
 	f.loaded = true
 	flags := flagsByName(command.Model.Node)
-	if f.path, _ = command.FlagValue(flags["config"]).(string); f.path == "" {
+	path, _ := command.FlagValue(flags["config"]).(string)
+	if path == "" {
 		return nil
+	}
+	if f.path, err = filepath.Abs(path); err != nil {
+		return fmt.Errorf("--config: %w", err)
 	}
 	content, err := os.ReadFile(f.path)
 	if err != nil {
+		return fmt.Errorf("--config: %w", err)
+	}
+	delete(flags, "config")
+	delete(flags, "help")
+	if err := f.read(content, flags); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return nil
+}
+
+func (f *configFile) read(content []byte, flags map[string]*kong.Flag) error {
+	entries, err := yamlDocument(content)
+	if err != nil {
 		return err
 	}
-	var document yaml.Node
-	if err := yaml.Unmarshal(content, &document); err != nil {
-		return fmt.Errorf("%s: %w", f.path, err)
+	if at := slices.IndexFunc(entries, func(e yamlEntry) bool { return e.key == "databases" }); at >= 0 {
+		if err := f.readDatabases(entries[at].value); err != nil {
+			return err
+		}
+		entries = slices.Delete(entries, at, at+1)
 	}
-	// Decode's own message for this would quote the file, which may hold a password.
-	if len(document.Content) > 0 && document.Content[0].Kind == yaml.ScalarNode && document.Content[0].Value != "" {
-		return fmt.Errorf("%s: expected lines of the form \"key: value\"", f.path)
-	}
-	if err := document.Decode(f); err != nil {
-		return fmt.Errorf("%s: %w", f.path, err)
-	}
-	return f.checkKeys(f.Settings, flags)
+	f.settings, err = f.readSection(entries, flags, "a setting; the settings are the flags' names, without the leading --")
+	return err
 }
 
-func (f *configFile) checkKeys(section map[string]yaml.Node, flags map[string]*kong.Flag) error {
-	var problems []error
-	for key, node := range section {
-		if flags[key] == nil {
-			problems = append(problems, fmt.Errorf("%s line %d: %q is not a setting that can stand here", f.path, node.Line, key))
+func (f *configFile) readDatabases(node *yaml.Node) error {
+	databases, err := yamlEntries(node)
+	if err != nil {
+		return err
+	}
+	flags, err := cachingFlagsByName(&cachingFlags{})
+	if err != nil {
+		return err
+	}
+	expected := "one of a database's settings: " + strings.Join(slices.Sorted(maps.Keys(flags)), ", ")
+	f.databases = map[string]section{}
+	for _, database := range databases {
+		entries, err := yamlEntries(database.value)
+		if err != nil {
+			return err
+		}
+		if f.databases[database.key], err = f.readSection(entries, flags, expected); err != nil {
+			return err
 		}
 	}
-	return errors.Join(problems...)
+	return nil
 }
 
-// text spells a value as the command line would.
-func (f *configFile) text(flag *kong.Flag, node yaml.Node) (string, error) {
-	var items []string
-	var on bool
-	switch {
-	case flag.IsBool() && node.Decode(&on) == nil: // YAML's yes, no, on and off
-		return fmt.Sprint(on), nil
-	case node.Kind == yaml.ScalarNode:
-		return node.Value, nil
-	case flag.IsSlice() && node.Decode(&items) == nil:
+func (f *configFile) readSection(entries []yamlEntry, flags map[string]*kong.Flag, expected string) (section, error) {
+	values := section{}
+	for _, entry := range entries {
+		flag := flags[entry.key]
+		if flag == nil {
+			return nil, fmt.Errorf("line %d: %s is not %s", entry.line, entry.safeKey(), expected)
+		}
+		text, err := flagText(flag, entry.value)
+		if err == nil {
+			err = setFlag(flag, text, reflect.New(flag.Target.Type()).Elem())
+		}
+		isPath := flag.PlaceHolder == "FILE" || flag.PlaceHolder == "DIR"
+		if (err != nil || isPath) && holdsPassword.MatchString(text) {
+			err = errors.New("a connection string does not belong here")
+		}
+		if err != nil {
+			return nil, fmt.Errorf("line %d: %s: %w", entry.line, entry.key, err)
+		}
+		if isPath && text != "" {
+			text = f.locate(text)
+		}
+		values[entry.key] = text
+	}
+	return values, nil
+}
+
+// locate makes a path mean the same whichever folder the process starts in.
+func (f *configFile) locate(path string) string {
+	if filepath.IsAbs(path) || strings.HasPrefix(path, "~/") {
+		return kong.ExpandPath(path)
+	}
+	return filepath.Join(filepath.Dir(f.path), path)
+}
+
+// flagText spells a value as the command line would.
+func flagText(flag *kong.Flag, node *yaml.Node) (string, error) {
+	if flag.IsSlice() && node.Kind == yaml.SequenceNode {
+		items := make([]string, len(node.Content))
+		for i, item := range node.Content {
+			var err error
+			if items[i], err = yamlScalar(item); err != nil {
+				return "", err
+			}
+		}
 		return kong.JoinEscaped(items, ','), nil
 	}
-	return "", fmt.Errorf("%s line %d: %s takes a single value", f.path, node.Line, flag.Name)
+	text, err := yamlScalar(node)
+	if flag.IsBool() {
+		text = cmp.Or(map[string]string{"on": "true", "off": "false"}[strings.ToLower(text)], text)
+	}
+	return text, err
 }
 
-// perDatabase applies each section under "databases" to a copy of the general settings.
+func setFlag(flag *kong.Flag, text string, target reflect.Value) error {
+	return flag.Mapper.Decode(&kong.DecodeContext{Value: flag.Value, Scan: kong.Scan().PushTyped(text, kong.FlagValueToken)}, target)
+}
+
+// perDatabase applies each section under "databases" to a copy of the general settings. Lists add up.
 func (f *configFile) perDatabase(general cachingFlags) (map[string]cachingFlags, error) {
 	all := map[string]cachingFlags{}
-	for database, section := range f.Databases {
+	for database, values := range f.databases {
 		own := general
 		own.ExcludeTables = slices.Clone(general.ExcludeTables)
-		parser, err := kong.New(&own, flagDefaults())
+		flags, err := cachingFlagsByName(&own)
 		if err != nil {
 			return nil, err
 		}
-		flags := flagsByName(parser.Model.Node)
-		if err := f.checkKeys(section, flags); err != nil {
-			return nil, err
-		}
-		for key, node := range section {
-			text, err := f.text(flags[key], node)
-			if err != nil {
+		for key, text := range values {
+			if err := setFlag(flags[key], text, flags[key].Target); err != nil {
 				return nil, err
 			}
-			if err := flags[key].Parse(kong.Scan().PushTyped(text, kong.FlagValueToken), flags[key].Target); err != nil {
-				return nil, fmt.Errorf("%s line %d: %w", f.path, node.Line, err)
-			}
 		}
-		all[strings.TrimSpace(database)] = own
+		all[database] = own
 	}
 	return all, nil
+}
+
+func cachingFlagsByName(target *cachingFlags) (map[string]*kong.Flag, error) {
+	parser, err := kong.New(target, flagDefaults(), kong.NoDefaultHelp())
+	if err != nil {
+		return nil, err
+	}
+	return flagsByName(parser.Model.Node), nil
 }
 
 // flagsByName includes every subcommand's flags, so that one file serves them all.
 func flagsByName(node *kong.Node) map[string]*kong.Flag {
 	flags := map[string]*kong.Flag{}
 	for _, child := range node.Children {
-		for name, flag := range flagsByName(child) {
-			flags[name] = flag
-		}
+		maps.Copy(flags, flagsByName(child))
 	}
 	for _, flag := range node.Flags {
 		flags[flag.Name] = flag

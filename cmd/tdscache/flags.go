@@ -17,7 +17,8 @@ import (
 )
 
 type backendFlag struct {
-	Backend string `required:"" placeholder:"DSN" help:"The server and the monitor login, in URL or ADO form."`
+	Backend     string `needed:"" placeholder:"DSN" help:"The server and the monitor login, in URL or ADO form. This or --backend-file is required."`
+	BackendFile string `placeholder:"FILE" help:"A file that holds --backend, to keep the password off the command line."`
 }
 
 // cachingFlags can also be set for each database in the config file.
@@ -42,10 +43,11 @@ type proxyFlags struct {
 
 	Token tokenFlags `embed:""`
 
-	TLSCert     string `placeholder:"FILE" help:"PEM or PFX certificate, reloaded when it changes. Default: a self-signed one."`
-	TLSKey      string `placeholder:"FILE" help:"PEM key, if the certificate's file lacks it."`
-	TLSPassword string `placeholder:"TEXT" help:"Password of the PFX file."`
-	RequireTLS  bool   `help:"Refuse clients that do not encrypt."`
+	TLSCert         string `placeholder:"FILE" help:"PEM or PFX certificate, reloaded when it changes. Default: a self-signed one."`
+	TLSKey          string `placeholder:"FILE" help:"PEM key, if the certificate's file lacks it."`
+	TLSPassword     string `placeholder:"TEXT" help:"Password of the PFX file."`
+	TLSPasswordFile string `placeholder:"FILE" help:"A file that holds --tls-password."`
+	RequireTLS      bool   `help:"Refuse clients that do not encrypt."`
 
 	Caching             cachingFlags `embed:""`
 	ExcludeLogins       []string     `placeholder:"LOGIN" help:"Never cache for these logins."`
@@ -125,7 +127,7 @@ func (f proxyFlags) config(in *invocation, backend string) (proxy.Config, error)
 }
 
 func (f proxyFlags) logger(in *invocation) *slog.Logger {
-	return slog.New(slog.NewTextHandler(in.stderr, &slog.HandlerOptions{Level: f.LogLevel}))
+	return slog.New(in.newLog(f.LogLevel))
 }
 
 type byteSize int64

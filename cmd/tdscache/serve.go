@@ -20,6 +20,10 @@ type serveCommand struct {
 }
 
 func (c *serveCommand) Run(in *invocation) error {
+	return c.run(in, func(ports ports) { fmt.Fprintf(in.stdout, serveHints, sqlcmdAddress(ports.tds)) })
+}
+
+func (c *serveCommand) run(in *invocation, ready func(ports)) error {
 	if err := c.Proxy.defaultDataDir(""); err != nil {
 		return err
 	}
@@ -28,9 +32,7 @@ func (c *serveCommand) Run(in *invocation) error {
 		return err
 	}
 	defer ports.close()
-	return c.Proxy.serve(in, ports, c.Backend.Backend, func() {
-		fmt.Fprintf(in.stdout, serveHints, sqlcmdAddress(ports.tds))
-	})
+	return c.Proxy.serve(in, ports, c.Backend.Backend, func() { ready(ports) })
 }
 
 const serveHints = `
@@ -61,7 +63,10 @@ func (f *proxyFlags) defaultDataDir(subfolder string) error {
 }
 
 // ports are opened before anything slow is done, so that a taken one is reported at once.
-type ports struct{ tds, http net.Listener }
+type ports struct {
+	tds, http net.Listener
+	token     string // guards http
+}
 
 func (f *proxyFlags) listen() (p ports, err error) {
 	if p.tds, err = net.Listen("tcp", f.Listen); err != nil {
@@ -70,11 +75,10 @@ func (f *proxyFlags) listen() (p ports, err error) {
 	if f.HTTP == "" {
 		return p, nil
 	}
-	if p.http, err = net.Listen("tcp", f.HTTP); err != nil {
+	if p.http, p.token, err = f.Token.listen(f.HTTP); err != nil {
 		p.close()
-		return p, fmt.Errorf("--http: %w", err)
 	}
-	return p, nil
+	return p, err
 }
 
 func (p ports) close() {
@@ -98,7 +102,7 @@ func (f *proxyFlags) serve(in *invocation, ports ports, backend string, printHin
 	go func() { stopped <- server.Serve(ports.tds) }()
 	fmt.Fprintf(in.stdout, "tdscache is listening on %s\n", ports.tds.Addr())
 	if ports.http != nil {
-		site := ops.New(server, ops.Options{Version: version(), Logger: config.Logger})
+		site := ops.New(server, ops.Options{Version: version(), Token: ports.token, Logger: config.Logger})
 		defer site.Close()
 		go func() { stopped <- site.Serve(ports.http) }()
 		fmt.Fprintf(in.stdout, "Its status is at http://%s/\n", ports.http.Addr())

@@ -13,8 +13,14 @@ func (versionCommand) Run(in *invocation) error {
 	return err
 }
 
-// version is what the go command stamped from the module's tag or commit.
+// release is set by the linker in archives and images.
+var release string
+
+// version is the release, or else what the go command stamped from the module's tag or commit.
 func version() string {
+	if release != "" {
+		return release
+	}
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
 		return info.Main.Version
 	}
