@@ -123,3 +123,18 @@ func TestDropRevokesOnlyItsDatabase(t *testing.T) {
 		}
 	}
 }
+
+func TestAdoptYieldsToALaterFill(t *testing.T) {
+	c := newCache(t, Options{MemoryBytes: 100_000, IdleExpiry: time.Hour})
+	filled, adopted, later := entryOf("d", 10), entryOf("d", 10), noon.Add(5*time.Hour)
+	put(t, c, keyOf(1), filled)
+	if c.Adopt(keyOf(1), adopted, nil, later); c.Peek(keyOf(1)) != filled {
+		t.Fatal("replaced an entry that the caller has not seen")
+	}
+	if c.Adopt(keyOf(1), adopted, filled, later); c.Get(keyOf(1), later) != adopted {
+		t.Fatal("want the adopted entry, idle only since its adoption")
+	}
+	if c.Adopt(keyOf(1), entryOf("d", 90_000), adopted, later); c.Peek(keyOf(1)) != nil {
+		t.Fatal("an outdated entry hides one that is too large for memory")
+	}
+}
