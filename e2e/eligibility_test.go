@@ -111,7 +111,7 @@ func TestResultOverTheByteLimit(t *testing.T) {
 }
 
 func TestMemoryIsBounded(t *testing.T) {
-	s := testbed.New(t, "--memory-size", "256KiB").Session(t)
+	s := testbed.New(t, "--memory-size", "256KiB", "--disk-size", "0").Session(t)
 	const kinds = 60
 	query := func(i int) string { return fmt.Sprintf("SELECT %d AS kind, %s", i, pairs[len("SELECT "):]) + ", 3" }
 	s.Warm(query(0))

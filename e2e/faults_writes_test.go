@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	mssql "github.com/microsoft/go-mssqldb"
@@ -218,7 +219,7 @@ func TestFault22InvalidationStateLost(t *testing.T) {
 func TestWriteOutlivesItsConnection(t *testing.T) {
 	eachWay(t, func(t *testing.T, bed *testbed.Bed) {
 		s, writer := bed.Session(t), bed.Connect(t, bed.Through)
-		old := s.Warm(total)
+		s.Warm(total)
 		request := bed.Shim.HoldRequest(t, testbed.Marked(raise))
 		write := writer.Go(t.Context(), raise)
 		request.Wait()
@@ -231,7 +232,6 @@ func TestWriteOutlivesItsConnection(t *testing.T) {
 			request.Release()
 			letItArrive() // the server may also abandon it
 		})
-		t.Logf("the write took effect: %t", !s.Same(total).Same(old))
 		eventuallyHits(t, s, total)
 	})
 }
@@ -255,8 +255,7 @@ func TestSSMSChatterKeepsTheEntries(t *testing.T) {
 		"BEGIN TRY EXEC sp_executesql N'BEGIN TRAN; COMMIT TRAN' END TRY BEGIN CATCH SELECT 0 AS failed END CATCH",
 	} {
 		ssms.Write(func() { ssms.Same(chatter) })
-		t.Log(chatter)
-		s.Hit(total)
+		t.Run("after "+strings.Fields(chatter)[0], func(t *testing.T) { s.For(t).Hit(total) })
 	}
 	ssms.Same(total)
 	ssms.Hit(total)

@@ -10,16 +10,13 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
-
-	"github.com/tdscache/tdscache/tds"
 )
 
 const (
 	stormTables, stormReaders = 2, 6
 	// readsPerWrite paces each writer by the readers, so that the share of hits does not depend on the machine.
 	readsPerWrite = 150
-	// lag widens the windows in which a careless cache goes wrong: a probe's reply is
-	// delayed by it while a write is being made, and so is a commit's visibility.
+	// lag widens the windows in which a careless cache goes wrong.
 	lag = 4 * time.Millisecond
 )
 
@@ -32,6 +29,9 @@ type Storm struct {
 	Source Source
 	// MaxStaleness is the proxies' own setting.
 	MaxStaleness time.Duration
+	// Meanwhile, if set, disturbs the storm, which lasts until it has returned. It may kill the Mortals.
+	Meanwhile func()
+	Mortals   []*Mortal
 }
 
 // Tally is what a storm saw.
@@ -64,7 +64,7 @@ type tempest struct {
 	gauges [stormTables]gauge
 
 	reads, hits, stale, writes atomic.Int64
-	writing                    atomic.Int64 // writers that want the lag
+	disturbing                 atomic.Bool
 }
 
 // Run fails the test for any stale read, and if fewer than half of the reads are hits.
@@ -73,8 +73,15 @@ func (s Storm) Run(t testing.TB, beds ...*Bed) Tally {
 	t.Helper()
 	run := &tempest{Storm: s, t: t, beds: beds}
 	run.ctx, run.stop = context.WithCancel(t.Context())
-	defer run.widenRaces()()
+	if warehouse := beds[0].Warehouse; warehouse != nil {
+		// Fills get time to fall between a commit's log record and its visibility.
+		warehouse.OnCommit(func() { time.Sleep(rand.N(4 * lag)) })
+		defer warehouse.OnCommit(nil)
+	}
 	var crew sync.WaitGroup
+	defer crew.Wait()
+	defer run.stop()
+	run.disturbing.Store(s.Meanwhile != nil)
 	for i := range run.gauges {
 		run.gauges[i] = gauge{table: stormTable(i), pace: make(chan struct{}, 1)}
 	}
@@ -83,8 +90,16 @@ func (s Storm) Run(t testing.TB, beds ...*Bed) Tally {
 		if i < stormTables {
 			crew.Go(func() { run.end((&writer{tempest: run, gauge: &run.gauges[i], random: random}).work()) })
 		} else {
-			crew.Go(func() { run.end(run.reader(beds[i%len(beds)], random)) })
+			bed := beds[i%len(beds)]
+			crew.Go(func() { run.end(run.reader(bed.Backend, bed.Through, random)) })
 		}
+	}
+	for i, m := range slices.Repeat(s.Mortals, stormReaders) {
+		crew.Go(func() { run.end(run.mortalReader(m, rand.New(rand.NewPCG(^s.Seed, uint64(i))))) })
+	}
+	if s.Meanwhile != nil {
+		s.Meanwhile()
+		run.disturbing.Store(false)
 	}
 	crew.Wait()
 	tally := Tally{run.reads.Load(), run.hits.Load(), run.stale.Load(), run.writes.Load()}
@@ -102,29 +117,9 @@ func (s *tempest) end(err error) {
 	s.stop()
 }
 
-func (s *tempest) widenRaces() (undo func()) {
-	var undos []func()
-	for _, bed := range s.beds {
-		undos = append(undos, bed.Shim.OnRequest(func(r *Request) {
-			if r.Monitor && s.writing.Load() > 0 && rand.N(2) == 0 {
-				r.OnReply(func(tds.Packet) { time.Sleep(lag) })
-			}
-		}))
-	}
-	if warehouse := s.beds[0].Warehouse; warehouse != nil {
-		warehouse.OnCommit(func() { time.Sleep(rand.N(4 * lag)) })
-		undos = append(undos, func() { warehouse.OnCommit(nil) })
-	}
-	return func() {
-		for _, undo := range undos {
-			undo()
-		}
-	}
-}
-
-func (s *tempest) reader(bed *Bed, random *rand.Rand) error {
-	c, err := bed.TryConnect(s.t, bed.Through)
-	for err == nil && s.ctx.Err() == nil && s.reads.Load() < s.Reads {
+func (s *tempest) reader(b *Backend, through Option, random *rand.Rand) error {
+	c, err := b.TryConnect(s.t, through)
+	for err == nil && s.goesOn() {
 		err = s.read(c, &s.gauges[random.IntN(stormTables)])
 	}
 	return err

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"time"
+
+	"github.com/tdscache/tdscache/tds"
 )
 
 // writer is the only one to change its gauge's table.
@@ -25,7 +27,7 @@ func (w *writer) work() (err error) {
 	if w.direct, err = w.beds[0].TryConnect(w.t); err != nil {
 		return err
 	}
-	kinds := []func() error{w.autocommit, w.autocommit, w.autocommit, w.commit, w.commit, w.rollBack, w.cancel, w.dropOpen, w.dropRunning, w.cutMonitor}
+	kinds := []func() error{w.autocommit, w.overtakeProbe, w.overtakeProbe, w.overtakeProbe, w.commit, w.commit, w.rollBack, w.cancel, w.dropOpen, w.dropRunning, w.cutMonitor}
 	for {
 		select {
 		case <-w.ctx.Done():
@@ -43,8 +45,6 @@ func (w *writer) write(kind func() error) error {
 		return err
 	}
 	w.writes.Add(1)
-	w.writing.Add(1)
-	defer w.writing.Add(-1)
 	if err := kind(); err != nil {
 		return fmt.Errorf("writing %s: %w", w.table, err)
 	}
@@ -104,6 +104,27 @@ func (w *writer) acknowledged(n int64, err error) error {
 func (w *writer) autocommit() error {
 	n, batch := w.next()
 	return w.acknowledged(n, w.send(batch))
+}
+
+// overtakeProbe commits while the answer to a probe is on its way, and lets
+// that answer arrive only after the writer's next read has.
+func (w *writer) overtakeProbe() error {
+	const longest = 25 * lag // the write itself may be waiting for the monitor
+	holding, release := context.WithTimeout(w.ctx, longest)
+	begun, begin := context.WithTimeout(holding, 5*lag)
+	defer begin()
+	defer w.bed.Shim.OnRequest(func(r *Request) {
+		if r.Monitor {
+			r.OnReply(func(tds.Packet) {
+				begin()
+				<-holding.Done()
+			})
+		}
+	})()
+	<-begun.Done()
+	err := w.autocommit()
+	time.AfterFunc(2*lag, release)
+	return err
 }
 
 func (w *writer) commit() error {
