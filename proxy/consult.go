@@ -30,10 +30,10 @@ func (ch *channel) consult(j *job) (localReply, error) {
 			return localReply{}, p.fatal
 		}
 		// On Babelfish, some of a procedure's SETs outlast it.
-		j.harmless, j.mayWrite = !l.needs.PerPrincipal, false
+		j.harmless, j.mayWrite, j.clearsContext = !l.needs.PerPrincipal, false, l.needs.ClearsCorrelationID
 		switch {
 		case l.needs.ClearsCorrelationID && !ch.state.ContextClear(): // a hit would leave it set
-			j.harmless, j.clearsContext = false, true
+			j.harmless = false
 			j.record.Verdict = eligibility.Verdict{Rule: eligibility.ChangesSession, Detail: "client_correlation_id may be set"}
 			return localReply{}, nil
 		case l.needs.NoTemporaryTables && ch.state.MayHaveTemporaryTables():
@@ -47,7 +47,7 @@ func (ch *channel) consult(j *job) (localReply, error) {
 			if err := p.claim(&l); err != nil {
 				return localReply{}, err
 			}
-			waits = maxTakeovers // if another node has stored the result
+			waits = maxTakeovers // if it must look again
 		}
 		if other == nil && (j.fill != nil || l.busy) {
 			return localReply{}, nil

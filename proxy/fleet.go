@@ -65,15 +65,13 @@ func (s *script) changed(err error) error {
 const shortestLeasePause, longestLeasePause = time.Millisecond, 50 * time.Millisecond
 
 // claim makes the job's fill the only one in the fleet, waiting while another node runs
-// the query. If that stores the result, the job loses its fill and must look again.
+// the query. If the job has no fill afterwards, it must look again.
 func (p *prober) claim(l *lookup) error {
 	ch, j := p.ch, p.j
-	f, shared := j.fill, ch.server.fleet
+	f, shared, disturbances := j.fill, ch.server.fleet, ch.disturbances
 	if shared == nil || f.lead == nil {
 		return nil
 	}
-	ch.mu.Unlock()
-	defer ch.mu.Lock()
 	for {
 		var claim fleet.Claim
 		claim, f.lease = shared.Claim(p.want(l))
@@ -83,9 +81,12 @@ func (p *prober) claim(l *lookup) error {
 		}
 		var err error
 		if claim == fleet.Taken {
-			err = ch.await(ch.server.ctx.Done(), time.After(min(max(waited/8, shortestLeasePause), longestLeasePause)))
+			ch.mu.Unlock()
+			err = ch.await(nil, time.After(min(max(waited/8, shortestLeasePause), longestLeasePause)))
+			ch.mu.Lock()
 		}
-		if claim == fleet.Stored || err != nil {
+		// Another MARS stream may have changed the settings that the key was made from, or taken locks.
+		if claim == fleet.Stored || err != nil || ch.disturbances != disturbances || ch.forwarded > 0 {
 			f.abandon()
 			j.fill = nil
 			return err
