@@ -104,7 +104,6 @@ func (s *Server) Shutdown(ctx context.Context) error {
 	s.running.Wait()
 	defer s.lock.Close()
 	s.closeTiers()
-	s.cache.Close()
 	s.monitor.Close()
 	return s.history.Close()
 }

@@ -127,7 +127,6 @@ func (s *Server) openStores() (err error) {
 		Logger: c.Logger, Now: c.Now, Entries: s.entries, Stats: s.stats, Peers: s.historyPeers(),
 	})
 	if err != nil {
-		s.cache.Close()
 		return err
 	}
 	s.memo = request.NewMemo(s.history, max(c.MemoryBytes/4, 32<<20))

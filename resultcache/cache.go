@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/maypok86/otter/v2"
+	"github.com/tdscache/tdscache/internal/bounded"
 )
 
 // Options configure a Cache.
@@ -36,8 +36,8 @@ const rememberedLosses = 16384
 // Cache is safe for concurrent use.
 type Cache struct {
 	options   Options
-	memory    *otter.Cache[Key, *Entry]
-	losses    *otter.Cache[Key, Loss]
+	memory    bounded.Map[*Entry]
+	losses    bounded.Map[Loss]
 	evictions atomic.Int64
 
 	mu    sync.Mutex // guards fills, and orders publishing against Drop
@@ -51,36 +51,23 @@ func New(options Options) (*Cache, error) {
 	}
 	c := &Cache{
 		options: options,
-		losses:  otter.Must(&otter.Options[Key, Loss]{MaximumSize: rememberedLosses}),
+		losses:  bounded.New(rememberedLosses, bounded.One[Loss], nil),
 		fills:   map[Key]*Fill{},
 	}
-	// Otter admits by frequency, so queries that never repeat cannot push out those that do.
-	c.memory = otter.Must(&otter.Options[Key, *Entry]{
-		MaximumWeight: uint64(options.MemoryBytes),
-		Weigher:       func(_ Key, e *Entry) uint32 { return uint32(e.Size()) },
-		OnAtomicDeletion: func(event otter.DeletionEvent[Key, *Entry]) {
-			if event.WasEvicted() {
-				c.evictions.Add(1)
-				c.losses.Set(event.Key, Evicted)
-				if options.OnEviction != nil {
-					options.OnEviction(event.Key, event.Value)
-				}
-			}
-		},
+	c.memory = bounded.New(options.MemoryBytes, func(e *Entry) uint32 { return uint32(e.Size()) }, func(key bounded.Key, e *Entry) {
+		c.evictions.Add(1)
+		c.losses.Set(key, Evicted)
+		if options.OnEviction != nil {
+			options.OnEviction(key, e)
+		}
 	})
 	return c, nil
 }
 
-// Close stops the cache's background work.
-func (c *Cache) Close() {
-	c.memory.StopAllGoroutines()
-	c.losses.StopAllGoroutines()
-}
-
 // Get returns the entry for key, or nil.
 func (c *Cache) Get(key Key, now time.Time) *Entry {
-	e, ok := c.memory.GetIfPresent(key)
-	if !ok {
+	e := c.memory.Get(key)
+	if e == nil {
 		return nil
 	}
 	if c.idle(e, now) {
@@ -91,10 +78,7 @@ func (c *Cache) Get(key Key, now time.Time) *Entry {
 }
 
 // Peek is Get without expiry, and without counting as a use.
-func (c *Cache) Peek(key Key) *Entry {
-	found, _ := c.memory.GetEntryQuietly(key)
-	return found.Value
-}
+func (c *Cache) Peek(key Key) *Entry { return c.memory.Peek(key) }
 
 // Adopt takes an entry from a slower tier in place of seen, which may be nil. If the
 // key holds another by now, that stays. An entry that is too large only displaces seen.
@@ -106,16 +90,13 @@ func (c *Cache) Adopt(key Key, e, seen *Entry, now time.Time) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if current := c.Peek(key); current == nil || current == seen {
-		c.losses.Invalidate(key)
+		c.losses.Delete(key, c.Loss(key))
 		c.memory.Set(key, e)
 	}
 }
 
 // Loss says why Get found nothing.
-func (c *Cache) Loss(key Key) Loss {
-	loss, _ := c.losses.GetIfPresent(key)
-	return loss
-}
+func (c *Cache) Loss(key Key) Loss { return c.losses.Peek(key) }
 
 // Drop removes a database's entries, and revokes its fills in flight.
 func (c *Cache) Drop(database string) {
@@ -141,7 +122,11 @@ func (c *Cache) Sweep(now time.Time) {
 }
 
 // All yields the entries in memory.
-func (c *Cache) All() iter.Seq2[Key, *Entry] { return c.memory.All() }
+func (c *Cache) All() iter.Seq2[Key, *Entry] {
+	return func(yield func(Key, *Entry) bool) {
+		c.memory.All()(func(key bounded.Key, e *Entry) bool { return yield(key, e) })
+	}
+}
 
 // Usage describes the cache's content.
 type Usage struct {
@@ -150,10 +135,10 @@ type Usage struct {
 
 // Usage is exact once the fills in flight have ended.
 func (c *Cache) Usage() Usage {
-	c.memory.CleanUp()
+	entries, bytes := c.memory.Size()
 	return Usage{
-		Entries:   int64(c.memory.EstimatedSize()),
-		Bytes:     int64(c.memory.WeightedSize()),
+		Entries:   entries,
+		Bytes:     bytes,
 		Capacity:  c.options.MemoryBytes,
 		Evictions: c.evictions.Load(),
 	}
@@ -171,11 +156,7 @@ func (c *Cache) idle(e *Entry, now time.Time) bool {
 
 // remove spares an entry that has replaced e meanwhile.
 func (c *Cache) remove(key Key, e *Entry, loss Loss) {
-	c.memory.ComputeIfPresent(key, func(current *Entry) (*Entry, otter.ComputeOp) {
-		if current != e {
-			return current, otter.CancelOp
-		}
+	if c.memory.Delete(key, e) {
 		c.losses.Set(key, loss)
-		return nil, otter.InvalidateOp
-	})
+	}
 }

@@ -14,7 +14,6 @@ func newCache(t *testing.T, options Options) *Cache {
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(c.Close)
 	return c
 }
 

@@ -28,7 +28,7 @@ func (c *Cache) Begin(key Key, database string, seen *Entry) (fill *Fill, leader
 	if f := c.fills[key]; f != nil {
 		return f, false
 	}
-	if current, ok := c.memory.GetEntryQuietly(key); ok && current.Value != seen {
+	if current := c.Peek(key); current != nil && current != seen {
 		return nil, false
 	}
 	f := &Fill{cache: c, key: key, database: database, done: make(chan struct{})}
@@ -57,7 +57,7 @@ func (f *Fill) Publish(e *Entry) error {
 	if f.revoked {
 		return ErrRevoked
 	}
-	c.losses.Invalidate(f.key)
+	c.losses.Delete(f.key, c.Loss(f.key))
 	c.memory.Set(f.key, e)
 	return nil
 }

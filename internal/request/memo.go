@@ -7,8 +7,7 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 
-	"github.com/maypok86/otter/v2"
-
+	"github.com/tdscache/tdscache/internal/bounded"
 	"github.com/tdscache/tdscache/internal/insights"
 	"github.com/tdscache/tdscache/internal/tsql"
 	"github.com/tdscache/tdscache/tds"
@@ -27,8 +26,8 @@ const (
 // Memo is safe for concurrent use. What it returns is shared, and must not be changed.
 type Memo struct {
 	history  *insights.Store
-	requests *otter.Cache[requestKey, *Request]
-	texts    *otter.Cache[[32]byte, *Text]
+	requests bounded.Map[*Request]
+	texts    bounded.Map[*Text]
 
 	// Unread stands for a request that is too large or malformed, and UnknownHandle for
 	// a prepared statement whose text was not seen. Either could do anything.
@@ -38,29 +37,21 @@ type Memo struct {
 	transaction *Request
 }
 
-type requestKey struct {
-	body    [32]byte
-	kind    tds.PacketType
-	dialect tds.Dialect
+// requestKey mixes into the body's digest all else that decides how it is read.
+func requestKey(kind tds.PacketType, body []byte, dialect tds.Dialect) bounded.Key {
+	key := sha256.Sum256(body)
+	for i, b := range [...]byte{byte(kind), byte(dialect.Version >> 24), dialect.ColumnEncryption} {
+		key[i] ^= b
+	}
+	return key
 }
 
 // NewMemo returns a memo of about maxBytes.
 func NewMemo(history *insights.Store, maxBytes int64) *Memo {
 	m := &Memo{
-		history: history,
-		requests: otter.Must(&otter.Options[requestKey, *Request]{
-			MaximumWeight: uint64(maxBytes) * 3 / 4,
-			Weigher: func(_ requestKey, r *Request) (weight uint32) {
-				for _, call := range r.Calls {
-					weight += call.Text.weight()
-				}
-				return weight
-			},
-		}),
-		texts: otter.Must(&otter.Options[[32]byte, *Text]{
-			MaximumWeight: uint64(maxBytes) / 4,
-			Weigher:       func(_ [32]byte, t *Text) uint32 { return t.weight() },
-		}),
+		history:  history,
+		requests: bounded.New(maxBytes*3/4, (*Request).weight, nil),
+		texts:    bounded.New(maxBytes/4, (*Text).weight, nil),
 	}
 	unread := unknownEffect
 	unread.UsesLastStatus = true
@@ -72,6 +63,13 @@ func NewMemo(history *insights.Store, maxBytes int64) *Memo {
 	m.transaction = single(Call{Kind: Other, Unsupported: "transaction request",
 		Text: m.described("(transaction manager request)", tsql.Effect{ChangesSession: true, StatementType: TransactionType})})
 	return m
+}
+
+func (r *Request) weight() (weight uint32) {
+	for _, call := range r.Calls {
+		weight += call.Text.weight()
+	}
+	return weight
 }
 
 func (t *Text) weight() uint32 {
@@ -86,9 +84,9 @@ func (m *Memo) Lookup(kind tds.PacketType, body []byte, dialect tds.Dialect) *Re
 	if kind == tds.PacketTransaction {
 		return m.transaction
 	}
-	key := requestKey{sha256.Sum256(body), kind, dialect}
-	r, ok := m.requests.GetIfPresent(key)
-	if !ok {
+	key := requestKey(kind, body, dialect)
+	r := m.requests.Get(key)
+	if r == nil {
 		if kind == tds.PacketRPC {
 			r = m.readRPC(body, dialect)
 		} else {
@@ -102,8 +100,8 @@ func (m *Memo) Lookup(kind tds.PacketType, body []byte, dialect tds.Dialect) *Re
 // Text analyzes a statement that many requests may carry, each with its own values.
 func (m *Memo) Text(sql, declarations string) *Text {
 	key := sha256.Sum256(append(appendPart(nil, []byte(sql)), declarations...))
-	t, ok := m.texts.GetIfPresent(key)
-	if !ok {
+	t := m.texts.Get(key)
+	if t == nil {
 		t = m.analyze(sql, declarations)
 		m.texts.Set(key, t)
 	}

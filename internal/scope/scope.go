@@ -6,6 +6,7 @@ package scope
 
 import (
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"slices"
 	"strings"
@@ -13,9 +14,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/maypok86/otter/v2"
-
 	"github.com/tdscache/tdscache/eligibility"
+	"github.com/tdscache/tdscache/internal/bounded"
 	"github.com/tdscache/tdscache/internal/catalog"
 	"github.com/tdscache/tdscache/invalidation"
 )
@@ -35,7 +35,7 @@ type Database struct {
 	catalog   *catalog.Database
 	source    invalidation.Source
 	largeRows int64
-	scopes    *otter.Cache[string, *Scope]
+	scopes    bounded.Map[*Scope]
 	sightings *sightings
 
 	// Reused and Read count the requests for facts that were and were not answered from memory.
@@ -48,7 +48,7 @@ func NewDatabase(ctx context.Context, monitor *catalog.Database, source invalida
 	return &Database{
 		Tracker: invalidation.NewTracker(ctx, monitored{monitor, seen}),
 		ctx:     ctx, catalog: monitor, source: source, largeRows: largeRows, sightings: seen,
-		scopes: otter.Must(&otter.Options[string, *Scope]{MaximumSize: maxScopes}),
+		scopes: bounded.New(maxScopes, bounded.One[*Scope], nil),
 	}
 }
 
@@ -63,8 +63,7 @@ type Scope struct {
 // Scope returns the scope of these objects, which all sessions share.
 func (d *Database) Scope(ids []int64) *Scope {
 	ids = slices.Compact(slices.Sorted(slices.Values(ids)))
-	scope, _ := d.scopes.SetIfAbsent(fmt.Sprint(ids), &Scope{database: d, ids: ids})
-	return scope
+	return d.scopes.SetIfAbsent(sha256.Sum256(fmt.Append(nil, ids)), &Scope{database: d, ids: ids})
 }
 
 // State is a scope as it stood at some moment. It is immutable.

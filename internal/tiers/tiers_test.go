@@ -22,7 +22,6 @@ func open(t *testing.T, dir string, change func(*Options)) *Tiers {
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(memory.Close)
 	options := Options{
 		Memory: memory, Key: seal.NewKey([]byte("the secret of the fixture"), "backend:1433"), DataDir: dir, DiskBytes: 1 << 24,
 		Logger: slog.New(slog.DiscardHandler), Now: func() time.Time { return noon },
