@@ -36,11 +36,14 @@ func (ch *channel) readyForward(j *job) error {
 
 // flushReset sends a deferred reset by itself, so that the client's request and
 // its reply stay as they are. A fill is also spared the reset's tokens that way.
+// A request that was not read may be withdrawn or malformed, and the backend
+// could drop with it a reset that the session's state has already taken in.
 func (ch *channel) flushReset(j *job) error {
-	if j.reset == tds.StatusReset && j.fill == nil && !ch.login.MARS {
+	carries := j.fill == nil && j.unread == nil
+	if j.reset == tds.StatusReset && carries && !ch.login.MARS {
 		ch.state.ResetOwed = false
 	}
-	if !ch.state.ResetOwed && (j.reset == 0 || j.fill == nil) {
+	if !ch.state.ResetOwed && (j.reset == 0 || carries) {
 		return nil
 	}
 	_, err := ch.ask(j, batchOf(doNothing), discard)
@@ -123,8 +126,13 @@ func (ch *channel) conclude(j *job, reply *summary, cancelled bool) {
 
 // takeIn reports whether only harmless requests ran beside this one.
 func (ch *channel) takeIn(j *job, reply *summary, cancelled bool) bool {
+	lapsed := j.vouched.lapsed()
 	ch.mu.Lock()
 	defer ch.mu.Unlock()
+	if lapsed {
+		j.mayWrite = true
+		ch.beginWrite(j)
+	}
 	ch.forwarded--
 	if !j.harmless {
 		ch.unsafe--

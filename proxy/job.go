@@ -30,6 +30,7 @@ type job struct {
 
 	harmless, mayWrite bool
 	clearsContext      bool // it leaves client_correlation_id NULL
+	vouched            voucher
 	fill               *fill
 	record             insights.Request
 }
@@ -48,6 +49,9 @@ func (ch *channel) handle(first tds.Packet) error {
 	ch.turn.Lock()
 	j := &ch.job
 	*j = job{kind: first.Type(), calls: j.calls[:0], reset: first.Status() & resetBits}
+	if j.kind == tds.PacketBulk {
+		j.reset = 0 // the bit has no meaning there, so a server may or may not act on it
+	}
 	j.record.Submitted = ch.server.config.Now()
 
 	forwarded, err := ch.dispatch(j, first)
@@ -91,7 +95,7 @@ func (ch *channel) read(j *job, packet tds.Packet) (analysis *request.Request, e
 	payload := ch.raw[tds.HeaderSize:]
 	if analyzed && !packet.EOM() {
 		ch.payload = append(ch.payload, payload...)
-		for !packet.EOM() && len(ch.payload) <= request.MaxAnalyzed {
+		for !packet.EOM() && len(ch.raw) <= request.MaxAnalyzed {
 			if packet, err = ch.next(); err != nil {
 				return nil, err
 			}

@@ -33,7 +33,7 @@ func batchOf(text string) ownRequest {
 func (ch *channel) ask(j *job, own ownRequest, limit int) (*exchange, error) {
 	header, descriptor := tds.Header{Type: own.kind, Status: j.reset}, ch.state.Descriptor()
 	clientsReset, deferredReset := j.reset != 0, ch.state.ResetOwed
-	if clientsReset {
+	if clientsReset && j.unread == nil {
 		descriptor = j.split.Transaction
 	}
 	if deferredReset {

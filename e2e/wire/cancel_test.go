@@ -168,3 +168,18 @@ func TestHalfSentRequestNeverRuns(t *testing.T) {
 		t.Errorf("got %s, hit %t", got.Text(), isHit(got))
 	}
 }
+
+// A server may ignore the reset along with the request, and the proxy would then misjudge the session.
+func TestHalfSentRequestKeepsItsReset(t *testing.T) {
+	s, stores := newSite(t, testbed.NewEmbedded(t), nil), batch(testbed.Stores)
+	p := s.pair(t, tdstest.Options{})
+	p.Exec("SET ROWCOUNT 1")
+	must(t, p.SendBatch(tds.StatusReset|tds.StatusIgnore, testbed.Stores+strings.Repeat(" ", 5000)))
+	if got := p.Read(); len(got.Dones) != 1 || got.Dones[0].Status != tds.DoneError {
+		t.Errorf("got %x", got.Raw)
+	}
+	p.Exec(testbed.Stores)
+	if got := s.pair(t, tdstest.Options{}).same(stores); !isHit(got) {
+		t.Error("want a hit on what the reset session has stored")
+	}
+}

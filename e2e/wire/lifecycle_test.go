@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"net"
@@ -111,7 +112,7 @@ func TestStatementsPastTheAnalysisLimitsAreForwarded(t *testing.T) {
 		return pass()
 	}}.site(t, testbed.Traffic.Flag()).pair(t, tdstest.Options{})
 
-	p.warm(batch(testbed.Total + strings.Repeat(" ", requests.MaxAnalyzed/2-1000)))
+	p.warm(batch(testbed.Total + strings.Repeat(" ", requests.MaxAnalyzed/2-10_000)))
 	padding := strings.Repeat(" ", requests.MaxAnalyzed/2+5000)
 	p.miss(batch(testbed.Total + padding))
 	if reason := p.site.history(t)[0]; !strings.HasPrefix(reason, "request_too_large") {
@@ -159,4 +160,23 @@ func TestBrokenRequestEndsOnlyItsSession(t *testing.T) {
 		t.Errorf("got %x", got.Raw)
 	}
 	bystander.warm(total)
+}
+
+func TestEmptyPacketsCountTowardsTheAnalysisLimit(t *testing.T) {
+	_, addr := relayTo(t, nil, tdstest.Expect(tds.PacketBatch), tdstest.Respond(tdstest.Done(0)), func(p *tdstest.Peer) error {
+		if _, err := p.NextPacket(); err != nil {
+			return err
+		}
+		_ = p.Send(tdstest.Error(1, "arrived"))
+		_, _ = checksum(p.NextPacket) // until the connection ends
+		return tdstest.HangUp()(p)
+	})
+	c := tdstest.Dial(t, addr, tdstest.Options{})
+	c.Exec("SELECT 1")
+	empty := []byte{byte(tds.PacketBatch), 0, 0, tds.HeaderSize, 0, 0, 0, 0}
+	_, err := c.Write(bytes.Repeat(empty, requests.MaxAnalyzed/len(empty)+1))
+	must(t, err)
+	if got := c.Read(); !got.HasMessage("arrived") {
+		t.Errorf("got %x", got.Raw)
+	}
 }

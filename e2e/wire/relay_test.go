@@ -98,6 +98,21 @@ func TestWritesInOtherRequestsAreSeen(t *testing.T) {
 	}
 }
 
+func TestBulkDataCannotClaimAReset(t *testing.T) {
+	p := facade{answer: func(_ *tdstest.Peer, r tdstest.Request, pass func() []byte) []byte {
+		if r.Type == tds.PacketBulk {
+			return tdstest.Done(0) // a server that overlooks the bit
+		}
+		return pass()
+	}}.site(t).pair(t, tdstest.Options{})
+	p.Exec("SET ROWCOUNT 1")
+	p.Exec("INSERT BULK dbo.stores (id int)")
+	must(t, p.Send(tds.Header{Type: tds.PacketBulk, Status: tds.StatusReset}, tdstest.Rows([]tds.Value{tds.Int(4)})))
+	p.Read()
+	p.Exec(testbed.Stores)
+	p.site.pair(t, tdstest.Options{}).warm(batch(testbed.Stores))
+}
+
 func TestOutputParametersAreRight(t *testing.T) {
 	p := plainSite(t).pair(t, tdstest.Options{})
 	count := rpc(tdstest.ExecuteSQL("SELECT @n = COUNT(*) FROM dbo.sales", output(tdstest.Param("@n", tds.Null()))))
