@@ -42,3 +42,12 @@ jobs:
           TDSCACHE_TEST_BACKEND: sqlserver://sa:Throwaway-1433@127.0.0.1:1433
           # SQL Server's self-signed certificate can have a negative serial number.
           GODEBUG: x509negativeserial=1
+      - name: Prove the change sources
+        if: ${{ !cancelled() }}
+        run: |
+          docker exec "$CONTAINER" /opt/mssql-tools18/bin/sqlcmd -C -U sa -P Throwaway-1433 -b -Q 'CREATE DATABASE proof'
+          docker exec "$CONTAINER" /opt/mssql-tools18/bin/sqlcmd -C -U sa -P Throwaway-1433 -b -Q 'ALTER DATABASE proof SET CHANGE_TRACKING = ON'
+          go run ./cmd/tdscache check --prove --database proof
+        env:
+          CONTAINER: ${{ job.services.sqlserver.id }}
+          TDSCACHE_BACKEND: sqlserver://sa:Throwaway-1433@127.0.0.1:1433
