@@ -45,7 +45,7 @@ func inEnvironment(flag *kong.Flag) bool {
 }
 
 // load checks the whole file, so that a mistake is found even where a flag overrides it.
-func (f *configFile) load(command *kong.Context) (err error) {
+func (f *configFile) load(command *kong.Context) error {
 	if f.loaded {
 		return nil
 	}
@@ -55,10 +55,10 @@ func (f *configFile) load(command *kong.Context) (err error) {
 	if path == "" {
 		return nil
 	}
-	if f.path, err = filepath.Abs(path); err != nil {
-		return fmt.Errorf("--config: %w", err)
+	content, err := os.ReadFile(path)
+	if err == nil {
+		f.path, err = filepath.Abs(path)
 	}
-	content, err := os.ReadFile(f.path)
 	if err != nil {
 		return fmt.Errorf("--config: %w", err)
 	}

@@ -19,7 +19,7 @@ backend: ` + sampleDSN + `
 data-dir: données
 max-staleness: 5s
 hit-message: off
-exclude-logins: [etl, "Doe, Jane"]
+exclude-logins: [etl, "Doe,` + "\u00a0" + `Jane"]
 exclude-tables:
   - dbo.audit
 databases:
@@ -54,7 +54,7 @@ func TestConfigFileSettings(t *testing.T) {
 	path := configWith(t, sampleConfig)
 	got := mustServeConfig(t, "--config", path, "--ttl", "1h")
 	if got.Backend != sampleDSN || got.HitMessage || got.DataDir != filepath.Join(filepath.Dir(path), "données") ||
-		!slices.Equal(got.ExcludedLogins, []string{"etl", "Doe, Jane"}) {
+		!slices.Equal(got.ExcludedLogins, []string{"etl", "Doe,\u00a0Jane"}) {
 		t.Errorf("config = %+v", got)
 	}
 	general := got.Caching
@@ -110,6 +110,7 @@ func TestConfigFileMistakes(t *testing.T) {
 		"repeated database":      {"databases:\n  dw:\n  DW:\n", []string{"line 3", `"DW"`}},
 		"list of databases":      {"databases: [dw]\n", []string{"line 1", "key: value"}},
 		"tab":                    {"databases:\n\tdw:\n", []string{"line 2", "spaces"}},
+		"no space":               {"ttl:1s\nrules: fabric\n", []string{"line 2", "space"}},
 		"ANSI":                   {"node: caf\xe9s\n", []string{"UTF-8"}},
 		"path read as escapes":   {`data-dir: "C:\tdscache\new"`, []string{"data-dir", "single quotes"}},
 		"path with a bad escape": {`data-dir: "C:\Users\me"`, []string{"single quotes"}},

@@ -61,6 +61,8 @@ func explainSyntax(err error) error {
 		message += `; \ starts an escape in double quotes, so ` + singleQuotes
 	case mentions("tab character|cannot start any token"):
 		message += "; indent with spaces, and if a value starts with punctuation, " + singleQuotes
+	case mentions("mapping values|expected ':'"):
+		message += "; check the indentation, and that a plain space follows each key's colon, here and on the line before"
 	case mentions("UTF|Unicode|control characters"):
 		message += "; save the file as UTF-8"
 	}
@@ -97,7 +99,7 @@ func yamlScalar(node *yaml.Node) (string, error) {
 		return "", errors.New("expected a single value; if it starts with [ or {, " + singleQuotes)
 	case node.Style&yaml.TaggedStyle != 0, node.Anchor != "" && node.Value == "":
 		return "", errors.New("the value starts with ! or &; " + singleQuotes)
-	case node.Style&yaml.DoubleQuotedStyle != 0 && strings.ContainsFunc(node.Value, isEscaped):
+	case node.Style&yaml.DoubleQuotedStyle != 0 && strings.ContainsFunc(node.Value, unicode.IsControl): // as in "C:\tdscache\new"
 		return "", errors.New(`\ starts an escape in double quotes; ` + singleQuotes)
 	case node.ShortTag() == "!!null":
 		return "", nil
@@ -106,6 +108,3 @@ func yamlScalar(node *yaml.Node) (string, error) {
 	}
 	return node.Value, nil
 }
-
-// isEscaped reports what the \t and \n of "C:\tdscache\new" turn into.
-func isEscaped(r rune) bool { return !unicode.IsPrint(r) }

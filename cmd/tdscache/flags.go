@@ -54,6 +54,7 @@ type proxyFlags struct {
 	ExcludeApplications []string     `placeholder:"NAME" help:"Never cache for these application names."`
 	MemorySize          byteSize     `default:"${memory_size}" help:"Memory for results."`
 	Storage             storageFlags `embed:""`
+	RedisFile           string       `placeholder:"FILE" help:"A file that holds --redis, whose URL may have a password."`
 	IdleExpiry          duration     `default:"${idle_expiry}" help:"Entries unused for this long are dropped."`
 	Observe             bool         `help:"Serve nothing; record what would have hit, and compare it with the live answer."`
 	HitMessage          bool         `default:"true" help:"Send 'Result set cache was used' with a hit (default). --hit-message=false turns it off."`

@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/signal"
 	"regexp"
+	"strconv"
 	"strings"
 	"syscall"
 
@@ -79,7 +80,7 @@ func (in *invocation) parse(line *commandLine, args []string, options ...kong.Op
 	if err != nil {
 		return nil, err
 	}
-	command, err := parser.Parse(args)
+	command, err := parser.Parse(shieldQuery(args))
 	if err == nil {
 		err = in.file.readSecrets(command)
 	}
@@ -94,8 +95,11 @@ var holdsPassword = regexp.MustCompile(`(?i)://.*@|(password|pwd)\s*=`)
 // withoutSecrets hides a connection string that a usage error repeats, as when --backend was left out.
 func withoutSecrets(message string, args []string) string {
 	for _, arg := range args {
+		if name, value, joined := strings.Cut(arg, "="); joined && strings.HasPrefix(name, "--") {
+			arg = value
+		}
 		if holdsPassword.MatchString(arg) {
-			message = strings.ReplaceAll(message, arg, "<connection string>")
+			message = strings.NewReplacer(arg, "<connection string>", strconv.Quote(arg), "<connection string>").Replace(message)
 		}
 	}
 	return message
