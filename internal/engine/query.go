@@ -159,6 +159,10 @@ func (c *compiler) groupBy(sc *scope, list []tsql.Expr) string {
 	if len(list) == 0 {
 		return ""
 	}
+	if set, ok := list[0].(*tsql.Grouping); ok && len(list) == 1 && set.Kind == "" && len(set.Items) == 0 {
+		sc.aggregated = true
+		return " GROUP BY NULL" // GROUP BY () makes one group, or none of no rows
+	}
 	keys := c.scalars(sc, list)
 	if slices.ContainsFunc(keys, func(key expr) bool { return key.constant }) {
 		fail(Errorf(164, "Each GROUP BY expression must contain at least one column that is not an outer reference.").withClass(15))

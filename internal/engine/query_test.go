@@ -71,6 +71,7 @@ var queryExamples = []example{
 	{"SELECT @nope", "error 137"},
 	{"WITH r AS (SELECT 1 n UNION ALL SELECT n+1 FROM r WHERE n <= 101) SELECT MAX(n) FROM r", "error 530"},
 	{"SELECT 1 OPTION (USE HINT ('DISABLE_RESULT_SET_CACHE'))", "error 10715"},
+	{"SELECT COUNT(*) FROM shop GROUP BY ()", "int: 4"},
 	{"SELECT region FROM shop GROUP BY ROLLUP (region)", "error 40517"},
 	{"SELECT id FROM shop FOR XML AUTO", "error 40517"},
 }
