@@ -119,10 +119,7 @@ func (p *prober) evaluate(l *lookup) eligibility.Verdict {
 func (p *prober) admit(l *lookup) eligibility.Verdict {
 	j := p.j
 	verdict := l.detected.policy.Objects(l.query.Statement, l.state.Rules)
-	if j.mayWrite && l.state.Rules.ReadOnly() {
-		j.mayWrite = false
-	}
-	if !verdict.Cacheable() {
+	if j.vouch(l); !verdict.Cacheable() {
 		return verdict
 	}
 	if denied := l.access.DeniedColumns; len(denied) > 0 && !l.query.Avoids(denied) {

@@ -133,9 +133,17 @@ type Outcome struct {
 	ClearsContext bool
 }
 
+// mayLeaveObjects reports whether the session may have gained a temporary table or a context key.
+func (o Outcome) mayLeaveObjects() bool {
+	if o.Effect.Opaque || o.ClearsContext {
+		return o.MayWrite || o.Failed
+	}
+	return !o.Effect.ReadOnly && o.Effect.StatementType != request.TransactionType && o.Effect.StatementType != "SET"
+}
+
 // Ran notes a request, after the ENVCHANGE tokens of its reply.
 func (s *State) Ran(o Outcome) {
-	if o.Harmless {
+	if o.Harmless && (!o.ClearsContext || !o.Failed) {
 		return
 	}
 	// Even a SELECT can change settings, through a function such as Babelfish's
@@ -147,9 +155,10 @@ func (s *State) Ran(o Outcome) {
 	if o.MayWrite && s.transaction.open {
 		s.transaction.wrote = true
 	}
-	if o.Effect.Opaque || !o.Effect.ReadOnly && o.Effect.StatementType != request.TransactionType {
-		s.contextClear = o.ClearsContext && !o.Failed
-		s.temporaries = s.temporaries || o.MayWrite || o.Failed || !o.Effect.Opaque
+	if o.mayLeaveObjects() {
+		s.contextClear, s.temporaries = false, true
+	} else if o.ClearsContext {
+		s.contextClear = true
 	}
 	for _, set := range o.Effect.Sets {
 		s.tracked.set(set, set.Unconditional && o.Lasting && !o.Failed)
