@@ -4,6 +4,8 @@ import (
 	"errors"
 	"io"
 	"os"
+	"regexp"
+	"slices"
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
@@ -60,4 +62,16 @@ func (c *explainCommand) text() (string, error) {
 		err = errors.New("the query is empty")
 	}
 	return string(content), err
+}
+
+var leadingComment = regexp.MustCompile(`^--[^=]*\n`)
+
+// shieldQuery keeps a query that starts with a comment from being read as a flag,
+// with a byte-order mark that text drops.
+func shieldQuery(args []string) []string {
+	args = slices.Clone(args)
+	if i := slices.IndexFunc(args, leadingComment.MatchString); i >= 0 {
+		args[i] = "\uFEFF" + args[i]
+	}
+	return args
 }

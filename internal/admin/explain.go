@@ -147,7 +147,7 @@ func (e *explainer) verdicts(policy eligibility.Policy) []eligibility.Verdict {
 	all := policy.Explain(e.statement, e.database, nil, closure)
 	for _, v := range policy.Explain(e.statement, e.database, nil, eligibility.NewClosure(e.unseen)) {
 		if v.Rule == eligibility.UnresolvedName {
-			v.Detail += ", which does not exist or is hidden from the monitor login"
+			v.Detail = strings.TrimPrefix(v.Detail, ".") + ", which does not exist or is hidden from the monitor login"
 			all = append(all, v)
 		}
 	}

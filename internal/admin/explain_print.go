@@ -19,7 +19,7 @@ func (x Explanation) print(w io.Writer, query string) error {
 	}
 	fmt.Fprintf(&text, "%s in database %s under --rules %s.\n", verdict, x.Database, x.Rules)
 	if !x.Cacheable && x.CacheableUnderExtended != nil && *x.CacheableUnderExtended {
-		text.WriteString("--rules extended would cache it.\n")
+		text.WriteString("--rules extended would cache it, on the terms given below.\n")
 	}
 	lines := strings.Split(query, "\n")
 	for _, f := range x.Failures {

@@ -38,10 +38,16 @@ type Histogram struct {
 	Buckets [len(LatencyBounds) + 1]int64
 }
 
+func (h *Histogram) add(elapsed time.Duration) {
+	h.Total.add(elapsed)
+	bucket, _ := slices.BinarySearch(LatencyBounds[:], elapsed)
+	h.Buckets[bucket]++
+}
+
 // Point totals the requests that ended in one SeriesStep.
 type Point struct {
 	Start    time.Time
-	Outcomes [outcomeCount]Total // by Outcome
+	Outcomes [outcomeCount]Histogram // by Outcome
 	Saved    time.Duration
 }
 
@@ -79,10 +85,7 @@ func newMeter(now time.Time) meter {
 }
 
 func (m *meter) add(r *Request) {
-	histogram := &m.totals.Outcomes[r.Outcome]
-	histogram.add(r.Elapsed)
-	bucket, _ := slices.BinarySearch(LatencyBounds[:], r.Elapsed)
-	histogram.Buckets[bucket]++
+	m.totals.Outcomes[r.Outcome].add(r.Elapsed)
 
 	var saved time.Duration
 	if r.Outcome == Hit {

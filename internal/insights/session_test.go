@@ -114,7 +114,7 @@ func TestSnapshot(t *testing.T) {
 	if got.WouldHaveHit != 1 || got.AnswersDiffered != 1 || got.OpenSessions != 1 || got.Stats.Probes != 7 {
 		t.Errorf("snapshot: %+v", got.Totals)
 	}
-	if s := got.Series; len(s) != 3 || !s[0].Start.Equal(epoch) || s[0].Outcomes[Created].Count != 2 || s[1].Outcomes != [outcomeCount]Total{} {
+	if s := got.Series; len(s) != 3 || !s[0].Start.Equal(epoch) || s[0].Outcomes[Created].Count != 2 || s[1].Outcomes != [outcomeCount]Histogram{} {
 		t.Errorf("series: %+v", s)
 	}
 	f.now = epoch.Add(SeriesLength * SeriesStep)

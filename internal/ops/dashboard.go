@@ -19,18 +19,20 @@ const (
 	recentWindow   = time.Hour
 	recentRequests = 100_000
 
-	shownQueries = 10
-	shownAdvice  = 8
-	shownTables  = 200
+	shownQueries  = 10
+	shownAdvice   = 5
+	shownSubjects = 3
+	shownTables   = 200
 )
 
 // dashboard is the page's data, and no stable API.
 type dashboard struct {
-	Now     time.Time `json:"now"`
-	Status  status    `json:"status"`
-	StepMS  int64     `json:"step_ms"`
-	Series  []point   `json:"series"`
-	Reasons []reason  `json:"reasons"`
+	Now      time.Time `json:"now"`
+	Status   status    `json:"status"`
+	StepMS   int64     `json:"step_ms"`
+	BoundsMS []float64 `json:"bounds_ms"`
+	Series   []point   `json:"series"`
+	Reasons  []reason  `json:"reasons"`
 
 	Recent recent `json:"recent"`
 
@@ -46,8 +48,9 @@ type point struct {
 }
 
 type total struct {
-	Count int64   `json:"n"`
-	MS    float64 `json:"ms"`
+	Count   int64   `json:"n"`
+	MS      float64 `json:"ms"`
+	Buckets []int64 `json:"buckets,omitempty"`
 }
 
 type reason struct {
@@ -73,14 +76,15 @@ type query struct {
 	SavedMS float64 `json:"saved_ms"`
 }
 
+// advice is that for one cause, whose cure is the same in every database.
 type advice struct {
-	Database string  `json:"database"`
-	Cause    string  `json:"cause"`
-	Subject  string  `json:"subject"`
-	Cure     string  `json:"cure"`
-	Example  string  `json:"example"`
-	Requests int64   `json:"requests"`
-	LostMS   float64 `json:"lost_ms"`
+	Cause    string   `json:"cause"`
+	Subjects []string `json:"subjects,omitempty"` // the costliest
+	Database string   `json:"database"`           // of Example
+	Cure     string   `json:"cure"`
+	Example  string   `json:"example"`
+	Requests int64    `json:"requests"`
+	LostMS   float64  `json:"lost_ms"`
 }
 
 type dashboardCache struct {
@@ -106,9 +110,13 @@ func (s *Site) serveDashboard(w http.ResponseWriter, _ *http.Request) {
 func (s *Site) buildDashboard() *dashboard {
 	snapshot := s.vitals.History.Snapshot()
 	d := &dashboard{Now: time.Now(), Status: s.status(&snapshot), StepMS: insights.SeriesStep.Milliseconds(), Reasons: reasons(&snapshot), Recent: s.recent()}
+	for _, bound := range insights.LatencyBounds {
+		d.BoundsMS = append(d.BoundsMS, milliseconds(bound))
+	}
 	for _, p := range snapshot.Series {
-		of := func(o insights.Outcome) total { return total{p.Outcomes[o].Count, milliseconds(p.Outcomes[o].Elapsed)} }
-		d.Series = append(d.Series, point{p.Start.UnixMilli(), of(insights.Hit), of(insights.Created), of(insights.NotApplicable)})
+		d.Series = append(d.Series, point{
+			p.Start.UnixMilli(), totalOf(p.Outcomes[insights.Hit]), totalOf(p.Outcomes[insights.Created]), totalOf(p.Outcomes[insights.NotApplicable]),
+		})
 	}
 	tables := s.vitals.Tables()
 	slices.SortFunc(tables, func(a, b vitals.Table) int {
@@ -117,6 +125,13 @@ func (s *Site) buildDashboard() *dashboard {
 	})
 	d.Tables, d.TableCount = first(shownTables, tables), len(tables)
 	return d
+}
+
+func totalOf(h insights.Histogram) total {
+	if h.Count == 0 {
+		return total{}
+	}
+	return total{h.Count, milliseconds(h.Elapsed), h.Buckets[:]}
 }
 
 func reasons(snapshot *insights.Snapshot) (list []reason) {
@@ -135,14 +150,28 @@ func (s *Site) recent() recent {
 	if err != nil {
 		return recent{Problem: "The history cannot be read: " + err.Error()}
 	}
-	r := recent{Requests: digest.Requests, Since: digest.Since}
+	r := recent{Requests: digest.Requests, Since: digest.Since, Advice: first(shownAdvice, byCause(digest.Advice))}
 	for _, q := range first(shownQueries, digest.Queries) {
 		r.Queries = append(r.Queries, query{q.Hash, q.Command, q.Runs, q.Hits, milliseconds(q.Elapsed), milliseconds(q.Saved)})
 	}
-	for _, a := range first(shownAdvice, digest.Advice) {
-		r.Advice = append(r.Advice, advice{a.Database, a.Cause, a.Subject, a.Cure, a.Example, a.Requests, milliseconds(a.Lost)})
-	}
 	return r
+}
+
+// byCause takes and returns advice with the most lost time first.
+func byCause(rows []insights.Advice) (list []advice) {
+	for _, row := range rows {
+		i := slices.IndexFunc(list, func(a advice) bool { return a.Cause == row.Cause })
+		if i < 0 {
+			i, list = len(list), append(list, advice{Cause: row.Cause, Cure: row.Cure, Database: row.Database, Example: row.Example})
+		}
+		a := &list[i]
+		a.Requests, a.LostMS = a.Requests+row.Requests, a.LostMS+milliseconds(row.Lost)
+		if row.Subject != "" && len(a.Subjects) < shownSubjects && !slices.Contains(a.Subjects, row.Subject) {
+			a.Subjects = append(a.Subjects, row.Subject)
+		}
+	}
+	slices.SortStableFunc(list, func(a, b advice) int { return cmp.Compare(b.LostMS, a.LostMS) })
+	return list
 }
 
 func first[T any](n int, list []T) []T { return list[:min(n, len(list))] }
