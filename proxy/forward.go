@@ -146,7 +146,7 @@ func (ch *channel) takeIn(j *job, reply *summary, cancelled bool) bool {
 func (c *connection) ran(j *job, reply *summary, cancelled bool) {
 	c.writeUncertain = c.writeUncertain || reply.unanswered && (j.mayWrite || c.state.Wrote())
 	c.noteCalls(j, reply, reply.failed || cancelled)
-	c.status = owedStatus{}
+	c.status = c.status.after(j)
 	c.settleWrite()
 }
 

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/tdscache/tdscache/tds"
+	"github.com/tdscache/tdscache/internal/request"
 )
 
 // owedStatus is how to give the backend the @@ROWCOUNT and @@ERROR of a request that it never saw.
@@ -14,7 +14,16 @@ type owedStatus struct {
 	owed bool
 	rows int64
 	// rerun is the request itself, where only running it tells its last statement's count.
-	rerun ownRequest
+	rerun   ownRequest
+	vouched voucher // for the procedures that rerun calls
+}
+
+// after is what is still owed once the backend has run j. Freeing a handle leaves both values as they were.
+func (s owedStatus) after(j *job) owedStatus {
+	if len(j.calls) == 1 && j.calls[0].Kind == request.Unprepare && j.reset == 0 {
+		return owedStatus{owed: s.owed, rows: s.rows}
+	}
+	return owedStatus{}
 }
 
 // restoreStatus settles the debt if the request might look at either value.
@@ -29,7 +38,7 @@ func (ch *channel) restoreStatus(j *job) error {
 		return nil
 	}
 	own := batchOf(selectRows(status.rows))
-	if mentions && len(status.rerun.body) > 0 {
+	if mentions && len(status.rerun.body) > 0 && !status.vouched.lapsed() {
 		own = status.rerun
 	}
 	// The client's reset stays on its own request, to do to the values whatever this server's reset does.
@@ -58,6 +67,6 @@ func (c *connection) owe(rows int64) {
 }
 
 // oweRerun adds the request itself to the debt.
-func (c *connection) oweRerun(kind tds.PacketType, body []byte) {
-	c.status.rerun = ownRequest{kind, append(c.status.rerun.body, body...)}
+func (c *connection) oweRerun(j *job) {
+	c.status.rerun, c.status.vouched = ownRequest{j.kind, append(c.status.rerun.body, j.split.Body...)}, j.vouched
 }
