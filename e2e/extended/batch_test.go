@@ -92,10 +92,7 @@ func TestRowCountAfterAHitOnABatch(t *testing.T) {
 }
 
 func TestCorrelationID(t *testing.T) {
-	const (
-		read    = "SELECT CAST(SESSION_CONTEXT(N'client_correlation_id') AS nvarchar(50))"
-		divided = "SELECT 10 / (id - 2) FROM dbo.stores ORDER BY id"
-	)
+	const read = "SELECT CAST(SESSION_CONTEXT(N'client_correlation_id') AS nvarchar(50))"
 	s := newBed(t, nil).Session(t)
 	s.Warm(correlated(1, testbed.Total))
 	s.Hit(correlated(2, testbed.Total))
@@ -107,8 +104,7 @@ func TestCorrelationID(t *testing.T) {
 	s.Hit(correlated(4, testbed.Total))
 
 	// An error that ends the batch keeps it from clearing the id.
-	s.Both("SET XACT_ABORT ON")
-	s.Fails(correlated(5, divided))
-	s.Same(correlated(6, testbed.Total))
+	s.Fails(correlated(5, "SELECT CAST(region AS int) FROM dbo.stores"))
+	s.Miss(correlated(6, testbed.Total))
 	equal(t, "id after a failed batch and a good one", s.Same(read).Value(), "NULL")
 }

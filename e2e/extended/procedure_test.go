@@ -87,8 +87,8 @@ func TestProceduresThatAreNotProvenRepeatable(t *testing.T) {
 		"encrypted":   {"WITH ENCRYPTION AS SELECT id FROM dbo.stores", eligibility.HiddenDefinition},
 	} {
 		t.Run(name, func(t *testing.T) {
-			if bed.Platform == testbed.Babelfish && c.rest[:4] == "WITH" {
-				t.Skip("Babelfish has no such procedure")
+			if map[testbed.Platform]string{testbed.Embedded: "as_owner", testbed.Babelfish: "encrypted"}[bed.Platform] == name {
+				t.Skipf("%s has no such procedure", bed.Platform)
 			}
 			bed.Exec(t, "CREATE PROCEDURE dbo.p_"+name+" "+c.rest)
 			must(t, s.For(t).Relayed(c.rule, "EXEC dbo.p_"+name).Err)
@@ -166,6 +166,26 @@ func TestReadOnlyProceduresVoidNothing(t *testing.T) {
 
 	s.Exec("EXEC dbo.bump")
 	equal(t, "total", s.Warm(testbed.Total).Value(), "2101.00")
+}
+
+func TestAlteredProcedureWritesWithinTheStalenessBound(t *testing.T) {
+	bed := newBed(t, []string{"CREATE PROCEDURE dbo.turncoat AS SELECT COUNT(*) FROM dbo.stores"}, testbed.Traffic.Flag(), "--max-staleness=1h")
+	caller, s := bed.Session(t), bed.Session(t)
+	caller.Warm("EXEC dbo.turncoat")
+	redefine(t, bed, s.Conn, "PROCEDURE", "dbo.turncoat", "AS "+testbed.Raise)
+	s.Warm(testbed.Total)
+	caller.Exec("EXEC dbo.turncoat")
+	equal(t, "total", s.Warm(testbed.Total).Value(), "2101.00")
+}
+
+// The proxy runs a procedure again to answer @@ROWCOUNT after a hit, but not one that has changed.
+func TestAlteredProcedureIsNotRunUnasked(t *testing.T) {
+	bed := newBed(t, []string{createTotals})
+	s := bed.Session(t)
+	s.Warm(callTotals)
+	redefine(t, bed, s.Direct, "PROCEDURE", "dbo.totals", "AS "+testbed.Raise)
+	s.Query("SELECT @@ROWCOUNT")
+	equal(t, "total", s.Miss(testbed.Total).Value(), "2100.00")
 }
 
 func TestProcedureThatBecomesAWriterOnItsWay(t *testing.T) {

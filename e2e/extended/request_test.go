@@ -48,7 +48,7 @@ func prepared(reruns int, text string, params ...tds.Param) request {
 		declarations = inline[1]
 	}
 	prepare := tds.Call{ID: tds.ProcPrepExec, Params: slices.Concat([]tds.Param{output(""), declarations, inline[0]}, values)}
-	return request{text, func(c *tdstest.Client) tdstest.Reply {
+	return request{"(prepared) " + text, func(c *tdstest.Client) tdstest.Reply {
 		reply := c.RPC(prepare)
 		if len(reply.ReturnValues) == 0 {
 			return reply

@@ -102,11 +102,14 @@ func TestOpenTransaction(t *testing.T) {
 // pyodbc begins a transaction at login, prepares each query, and chains a new transaction to each commit.
 func TestDriversOwnTransaction(t *testing.T) {
 	c := newTwins(t, newBed(t, nil))
-	query := prepared(0, "SELECT region FROM dbo.stores WHERE id = @P1", integer("@P1", 2))
+	query := func(id int) request {
+		return prepared(0, "SELECT region FROM dbo.stores WHERE id = @P1", integer("@P1", id))
+	}
 	c.succeed(transact("begin", tds.TransactionRequest{Op: tds.TransactionBegin}))
-	equal(t, "region", c.warm(query).Text(), "South")
+	equal(t, "region", c.warm(query(2)).Text(), "South")
+	c.succeed(batch("SELECT @@ROWCOUNT"))
 	c.succeed(transact("commit", tds.TransactionRequest{Op: tds.TransactionCommit, Chain: true}))
-	equal(t, "region", c.warm(prepared(0, query.text, integer("@P1", 1))).Text(), "North")
+	equal(t, "region", c.warm(query(1)).Text(), "North")
 }
 
 func TestSelectThatWouldOpenATransactionIsForwarded(t *testing.T) {
