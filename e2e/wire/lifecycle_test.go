@@ -40,7 +40,7 @@ func TestBackendRestart(t *testing.T) {
 
 	s.Reincarnate(t)
 	s.Sample(t)
-	s.Backend.Exec(t, testbed.Raise)
+	s.Exec(t, testbed.Raise)
 	p := s.pair(t, tdstest.Options{})
 	p.miss(total)
 	testbed.Eventually(t, "the monitor to reconnect", func() bool { return isHit(p.same(total)) })

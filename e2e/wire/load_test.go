@@ -127,10 +127,10 @@ func TestHugeResultAndBulkLoadStream(t *testing.T) {
 func TestClientThatStopsReadingHoldsUpNobody(t *testing.T) {
 	s := plainSite(t)
 	filler, replayed, other := s.pair(t, tdstest.Options{}), s.pair(t, tdstest.Options{}), s.pair(t, tdstest.Options{})
-	finishFill := open(t, filler.Client, large)
+	finishFill := openLarge(t, filler.Client)
 	want := visible(other.hitAfter(batch(large), batch(large)))
-	finishReplay := open(t, replayed.Client, large)
-	s.Backend.Exec(t, "UPDATE dbo.sales SET note = N'other' WHERE id = 1")
+	finishReplay := openLarge(t, replayed.Client)
+	s.Exec(t, "UPDATE dbo.sales SET note = N'other' WHERE id = 1")
 	other.warm(batch(large))
 	if visible(finishFill()) != want || visible(finishReplay()) != want {
 		t.Error("a slow client got another answer")

@@ -24,10 +24,10 @@ func marsPair(t *testing.T, flags ...string) pair {
 
 func (p pair) stream() pair { return pair{p.Stream(), p.direct.Stream(), p.t, p.site} }
 
-// open sends a batch and reads one packet. The function that it returns reads the rest.
-func open(t *testing.T, c *tdstest.Client, sql string) (finish func() tdstest.Reply) {
+// openLarge sends large and reads one packet. The function that it returns reads the rest.
+func openLarge(t *testing.T, c *tdstest.Client) (finish func() tdstest.Reply) {
 	t.Helper()
-	must(t, c.SendBatch(0, sql))
+	must(t, c.SendBatch(0, large))
 	first, err := c.NextPacket()
 	must(t, err)
 	start := append([]byte(nil), first.Payload()...)
@@ -45,7 +45,7 @@ func TestMARSHitsBesideAnOpenReader(t *testing.T) {
 	p := marsPair(t)
 	second, want := p.stream(), visible(p.direct.Batch(large))
 	for _, hit := range []bool{false, true} {
-		finish := open(t, p.Client, large)
+		finish := openLarge(t, p.Client)
 		second.hitAfter(total, total)
 		if got := finish(); visible(got) != want || isHit(got) != hit {
 			t.Errorf("the open reader: hit %t, want %t; %d bytes, want %d", isHit(got), hit, len(visible(got)), len(want))
@@ -99,7 +99,7 @@ func TestMARSStreamsRunTogether(t *testing.T) {
 func TestMARSStreamClosedInTheMiddleOfAReply(t *testing.T) {
 	p := marsPair(t)
 	dropped := p.Stream()
-	open(t, dropped, large)
+	openLarge(t, dropped)
 	must(t, dropped.Close())
 	p.warm(total)
 	if got := p.stream().same(batch(large)); len(got.Results[0].Rows) != 8000 {
@@ -110,7 +110,7 @@ func TestMARSStreamClosedInTheMiddleOfAReply(t *testing.T) {
 func TestMARSCancel(t *testing.T) {
 	p := marsPair(t)
 	reader := p.Stream()
-	open(t, reader, large)
+	openLarge(t, reader)
 	cancelMidway(t, reader)
 	p.warm(total)
 	expectInStep(t, reader)

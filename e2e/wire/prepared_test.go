@@ -88,6 +88,9 @@ func TestEveryFormOfPreparedStatementHits(t *testing.T) {
 	s := plainSite(t)
 	for name, spell := range spellings {
 		t.Run(name, func(t *testing.T) {
+			if s.Platform == testbed.Babelfish && (name == "by name" || name == "unnamed values") {
+				t.Skip("Babelfish fails these calls on a direct connection too")
+			}
 			p, sql := s.pair(t, tdstest.Options{}), strings.Replace(byID, "note", "note AS ["+name+"]", 1)
 			p.warm(rpc(spell(tdstest.ExecuteSQL(sql, id(1)))))
 
@@ -99,7 +102,7 @@ func TestEveryFormOfPreparedStatementHits(t *testing.T) {
 			// The handle that came with a hit is a real one.
 			p.warm(second.with(spell(call(tds.ProcExecute, id(4)))))
 
-			s.Backend.Exec(t, testbed.Raise)
+			s.Exec(t, testbed.Raise)
 			p.warm(first.with(spell(call(tds.ProcExecute, id(2)))))
 
 			p.miss(first.with(spell(call(tds.ProcUnprepare))))
@@ -116,13 +119,14 @@ func expectNoStatement(t *testing.T, got tdstest.Reply) {
 }
 
 func TestHandlesAreNeverReplayed(t *testing.T) {
+	const count = "SELECT COUNT(*) AS n FROM dbo.sales" // Babelfish cannot sp_prepare a sum of decimals
 	s := plainSite(t)
 	one, other := s.pair(t, tdstest.Options{}), s.pair(t, tdstest.Options{})
 	sales, stores := statement{}, statement{}
 	// Each session's first handle is likely to be the same number.
-	one.miss(sales.prepared(prepExec(testbed.Total, "")))
+	one.miss(sales.prepared(prepExec(count, "")))
 	other.miss(stores.prepared(prepExec(testbed.Stores, "")))
-	other.hitAfter(rpc(tdstest.ExecuteSQL(testbed.Total)), sales.prepared(prepExec(testbed.Total, "")))
+	other.hitAfter(rpc(tdstest.ExecuteSQL(count)), sales.prepared(prepExec(count, "")))
 	if sales[other.Client] == stores[other.Client] {
 		t.Fatal("a hit returned a handle that is in use")
 	}

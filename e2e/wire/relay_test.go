@@ -122,7 +122,7 @@ func TestOutputParametersAreRight(t *testing.T) {
 				t.Errorf("got %d, want %d", got, want)
 			}
 		}
-		p.site.Backend.Exec(t, "DELETE FROM dbo.sales WHERE id = 1")
+		p.site.Exec(t, "DELETE FROM dbo.sales WHERE id = 1")
 	}
 }
 

@@ -59,7 +59,7 @@ func TestDeferredResetReachesTheBackendFirst(t *testing.T) {
 func TestNothingLeaksBetweenBorrowers(t *testing.T) {
 	s := plainSite(t)
 	other := s.NewDatabase(t)
-	s.Backend.Exec(t, "USE "+other, "CREATE TABLE dbo.stores (id int, region varchar(20))", "INSERT INTO dbo.stores VALUES (9, 'Elsewhere')")
+	s.Exec(t, "USE "+other, "CREATE TABLE dbo.stores (id int, region varchar(20))", "INSERT INTO dbo.stores VALUES (9, 'Elsewhere')")
 	stores, weekday := batch(testbed.Stores), batch("SELECT id, DATEPART(weekday, sold) AS d FROM dbo.sales ORDER BY id")
 	for left, check := range map[string]string{
 		"SET ROWCOUNT 1":  "SELECT @@ROWCOUNT",
@@ -98,7 +98,7 @@ func TestResetOnAHitReleasesLocks(t *testing.T) {
 		t.Errorf("got %s in transaction %d, want %s", got.Text(), p.Transaction, before.Text())
 	}
 	// The proxy's client stays idle, and would block this for good.
-	s.Backend.Exec(t, testbed.Raise)
+	s.Exec(t, testbed.Raise)
 	p.miss(pooled(total))
 }
 

@@ -52,8 +52,9 @@ func (a *attempt) exchangeCredentials() (answer, error) {
 			return reply, fmt.Errorf("logging in to the backend %s: %w", a.backend.target, err)
 		}
 		wantsToken := reply.has(tds.TokenFedAuthInfo)
+		decided := reply.LoginAck != nil || reply.Err() != nil
 		switch {
-		case reply.LoginAck != nil || reply.Err() != nil || !wantsToken && !reply.has(tds.TokenSSPI):
+		case decided || !wantsToken && !reply.has(tds.TokenSSPI):
 			return reply, nil
 		case wantsToken && a.token != nil:
 			kind, payload = tds.PacketFedAuth, withNonce(a.token, a.backend.prelogin)

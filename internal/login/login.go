@@ -47,7 +47,9 @@ func (l Leg) send(t tds.PacketType, spid uint16, payload []byte) error {
 	return err
 }
 
-func (l Leg) receive() (tds.Header, []byte, error) { return l.Reader.ReadMessage(nil, maxUnauthenticated) }
+func (l Leg) receive() (tds.Header, []byte, error) {
+	return l.Reader.ReadMessage(nil, maxUnauthenticated)
+}
 
 // Session is a connection that has logged in.
 type Session struct {
