@@ -206,7 +206,7 @@ func TestFault22InvalidationStateLost(t *testing.T) {
 		}
 		s.Exec(raise)
 		s.Miss(total)
-		eventuallyHits(t, s, total)
+		eventuallyHits(t, s)
 
 		bed.Kill()
 		s.Direct.Exec(raise)
@@ -232,7 +232,7 @@ func TestWriteOutlivesItsConnection(t *testing.T) {
 			request.Release()
 			letItArrive() // the server may also abandon it
 		})
-		eventuallyHits(t, s, total)
+		eventuallyHits(t, s)
 	})
 }
 

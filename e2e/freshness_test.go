@@ -210,13 +210,13 @@ func TestBrokenMonitorFailsNoQuery(t *testing.T) {
 	s.Direct.Exec(raise)
 	s.Uncached(eligibility.ProbeFailed, total)
 	mend()
-	eventuallyHits(t, s, total)
+	eventuallyHits(t, s)
 }
 
-// eventuallyHits is for after a fault, when the monitor waits a little before it connects again.
-func eventuallyHits(t *testing.T, s *testbed.Session, query string) {
+// eventuallyHits waits for a hit on total. It is for after a fault, when the monitor waits a little before it connects again.
+func eventuallyHits(t *testing.T, s *testbed.Session) {
 	t.Helper()
-	testbed.Eventually(t, "a hit", func() bool { return s.Same(query).Hit })
+	testbed.Eventually(t, "a hit", func() bool { return s.Same(total).Hit })
 }
 
 // The second server is given the same history but for one value, so its counters come back to the same place.
@@ -241,7 +241,7 @@ func TestBackendRestartVoidsEverything(t *testing.T) {
 			}
 			after := bed.Session(t)
 			after.Miss(total)
-			eventuallyHits(t, after, total)
+			eventuallyHits(t, after)
 		})
 	}
 }
