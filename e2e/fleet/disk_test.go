@@ -201,8 +201,11 @@ func TestKillsDuringFillsLeaveNoWrongResult(t *testing.T) {
 		var answered atomic.Int64
 		var filling sync.WaitGroup
 		killAt, process := 1+random.Int64N(queries-1), bed.Process
-		for client := range clients {
-			c := bed.Connect(t, bed.Through)
+		var conns []*testbed.Conn
+		for range clients {
+			conns = append(conns, bed.Connect(t, bed.Through))
+		}
+		for client, c := range conns {
 			filling.Go(func() {
 				defer c.Close()
 				for n := client; n < queries && c.Run(wide(n)).Err == nil; n += clients {

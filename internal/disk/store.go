@@ -145,6 +145,7 @@ func (s *Store) Put(name Name, content []byte) {
 	capacity, err := s.measure()
 	if err != nil || !s.Admits(len(content)) {
 		s.report(err)
+		s.shrinkTo(capacity)
 		return
 	}
 	s.shrinkTo(capacity - size)

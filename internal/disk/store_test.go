@@ -123,8 +123,8 @@ func TestAFifthOfTheVolumeStaysFree(t *testing.T) {
 
 	f.others = 900
 	f.put(8, 9)
-	f.Sweep()
 	f.want()
+	f.Sweep()
 	f.wantWarnings(1)
 
 	f.others = 0
