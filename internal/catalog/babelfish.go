@@ -90,8 +90,10 @@ WHERE w.ev_class IN ({ids}) AND (d.refclassid = 1259 OR d.refclassid = 1255
   AND (SELECT CAST(CAST(p.pronamespace AS regnamespace) AS text) FROM pg_catalog.pg_proc AS p WHERE p.oid = d.refobjid) NOT IN ` + babelfishSystemSchemas + `)`
 
 // Babelfish stores names with their ASCII letters in lower case, and a cast to name shortens them as it does.
+// TOP makes the planner look each name up in the indexes, instead of scanning both catalogs.
 const babelfishFind = `SELECT n.i, CAST(k.oid AS int), k.schema_name FROM ({names}) AS n
-JOIN (` + babelfishNamed + `) AS k ON k.name = CAST(pg_catalog.lower(CAST(n.name AS text) COLLATE "C") AS name)`
+CROSS APPLY (SELECT TOP 2147483647 m.oid, m.schema_name FROM (` + babelfishNamed + `) AS m
+  WHERE m.name = CAST(pg_catalog.lower(CAST(n.name AS text) COLLATE "C") AS name)) AS k`
 
 // A foreign key's internal triggers are the only index from a table to those that refer to it.
 const babelfishWrites = `SELECT CAST(c.oid AS int), ` + babelfishRelationKind + `,
