@@ -47,7 +47,7 @@ func (m monitored) Versions(ctx context.Context, source invalidation.Source, tab
 
 // Reach is a ledger's resolver for this database.
 func (d *Database) Reach(ctx context.Context, names []string) (map[string]invalidation.Reach, error) {
-	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	answer, err := d.catalog.WriteReach(ctx, names)
 	reaches := make(map[string]invalidation.Reach, len(answer))

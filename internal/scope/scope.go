@@ -7,6 +7,7 @@ package scope
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -21,10 +22,11 @@ import (
 )
 
 const (
-	readTimeout = 3 * time.Second
-	// timeoutPause keeps a catalog that is too slow from delaying every query.
-	timeoutPause = 10 * time.Second
-	maxScopes    = 20_000 // for each database
+	// patience is how long requests wait for facts. The read itself may take longer,
+	// so that a slow login or a first count of a table still serves later requests.
+	patience    = 3 * time.Second
+	readTimeout = 30 * time.Second
+	maxScopes   = 20_000 // for each database
 )
 
 // Database holds one database's tracker and scopes.
@@ -56,9 +58,18 @@ func NewDatabase(ctx context.Context, monitor *catalog.Database, source invalida
 type Scope struct {
 	database *Database
 	ids      []int64
-	reading  sync.Mutex // so that many requests cause one read
 	state    atomic.Pointer[State]
+
+	mu      sync.Mutex
+	reading *read // under way, for many requests
 }
+
+type read struct {
+	started time.Time
+	done    chan struct{}
+}
+
+var errSlow = errors.New("the backend has not described the objects within " + patience.String())
 
 // Scope returns the scope of these objects, which all sessions share.
 func (d *Database) Scope(ids []int64) *Scope {
@@ -79,10 +90,9 @@ type State struct {
 	// NoVersions says why the tables have no versions, if so. The facts above hold all the same.
 	NoVersions error
 
-	asOf    invalidation.Moment
-	large   bool
-	err     error
-	retryAt time.Time
+	asOf  invalidation.Moment
+	large bool
+	err   error
 }
 
 // Last returns the state that was read last, however long ago, or nil.
@@ -96,27 +106,48 @@ func (s *Scope) Last() *State {
 // At returns a state that is at least as fresh as the reading.
 func (s *Scope) At(r *invalidation.Reading) (*State, error) {
 	state := s.state.Load()
-	if !state.answers(r) {
-		s.reading.Lock()
-		defer s.reading.Unlock()
-		if state = s.state.Load(); !state.answers(r) {
-			s.database.Read.Add(1)
-			// The newest reading also serves the requests that are queued behind this one.
-			state = s.read(s.database.Tracker.Latest())
-			s.state.Store(state)
-			return state, state.err
+	if state.answers(r) {
+		s.database.Reused.Add(1)
+	}
+	// A read that was already under way may be too old, so that it takes a second.
+	for ; !state.answers(r); state = s.state.Load() {
+		current := s.join(r)
+		if current == nil {
+			continue
+		}
+		select {
+		case <-current.done:
+		case <-time.After(patience - time.Since(current.started)):
+			return nil, errSlow
 		}
 	}
-	s.database.Reused.Add(1)
 	return state, state.err
+}
+
+// join returns the read under way or starts one, unless one has just answered.
+func (s *Scope) join(r *invalidation.Reading) *read {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.reading != nil || s.state.Load().answers(r) {
+		return s.reading
+	}
+	s.database.Read.Add(1)
+	current := &read{time.Now(), make(chan struct{})}
+	s.reading = current
+	go func() {
+		defer close(current.done)
+		// The newest reading also serves the requests that are queued behind this one.
+		s.state.Store(s.read(s.database.Tracker.Latest()))
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.reading = nil
+	}()
+	return current
 }
 
 func (state *State) answers(r *invalidation.Reading) bool {
 	if state == nil {
 		return false
-	}
-	if state.err != nil && time.Now().Before(state.retryAt) {
-		return true
 	}
 	// A failure or a lock can pass without moving the database's token.
 	if state.err != nil || state.NoVersions != nil || state.Versions.Busy {
@@ -131,11 +162,7 @@ func (s *Scope) read(r *invalidation.Reading) *State {
 	defer cancel()
 	closure, err := d.catalog.Describe(ctx, s.ids, d.largeRows)
 	if err != nil {
-		failed := &State{asOf: r.Started, err: err}
-		if ctx.Err() != nil {
-			failed.retryAt = time.Now().Add(timeoutPause)
-		}
-		return failed
+		return &State{asOf: r.Started, err: err}
 	}
 	state := &State{asOf: r.Started, Fingerprint: closure.Fingerprint, Namesakes: closure.Namesakes, CallerChecked: closure.CallerChecked}
 	for _, table := range closure.Tables {
