@@ -98,6 +98,7 @@ func (f *proxyFlags) serve(in *invocation, ports ports, backend string, printHin
 	if err != nil {
 		return err
 	}
+	go boundMemory(in.ctx, config.MemoryBytes)
 	stopped := make(chan error, 2)
 	go func() { stopped <- server.Serve(ports.tds) }()
 	fmt.Fprintf(in.stdout, "tdscache is listening on %s\n", ports.tds.Addr())
