@@ -13,7 +13,7 @@ function facts({ status }) {
   document.title = `tdscache on ${status.node}`;
   fill("facts",
     fact("Node", status.node),
-    fact(status.backend.platform ?? "Backend", status.backend.address),
+    Object.assign(fact("Backend", status.backend.address), { title: status.backend.platform ?? "" }),
     fact("Up", age(status.uptime_seconds * 1000)),
     fact("Sessions", count(status.sessions)));
   fill("history", `Version ${status.version} · ${bytes(status.history.bytes)} of history`);
@@ -60,7 +60,7 @@ function queries(data) {
 }
 
 function advice({ recent }) {
-  const withFlags = (text) => text.split(/(--[a-z-]+)/).map((part, i) => (i % 2 ? h("code", "flag", part) : part));
+  const withFlags = (text) => text.split(/(--rules extended|--[a-z-]+)/).map((part, i) => (i % 2 ? h("code", "flag", part) : part));
   const item = (a) => h("li", "",
     pair(h("span", "", h("span", "tag miss", a.cause), " ", muted(counted(a.requests, "request"))), h("b", "", duration(a.lost_ms))),
     ...(a.subjects ? [h("code", "", a.subjects.join(" · "))] : []),
@@ -81,7 +81,7 @@ function tiers({ status }) {
     const bounded = t.capacity_bytes > 0;
     const notes = [
       bounded && counted(t.entries, "result"), bounded && `${count(t.evictions)} evicted`,
-      "loads" in t && `${count(t.loads)} loaded into memory`, t.nodes && counted(t.nodes, "node"),
+      "loads" in t && `${count(t.loads)} read back`, t.nodes && counted(t.nodes, "node"),
     ];
     const state = h("span", `tag ${t.down ? "bad" : "hit"}`, t.down ? "unreachable" : "connected");
     return h("li", "",
