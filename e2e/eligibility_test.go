@@ -133,25 +133,24 @@ func TestEntriesExpire(t *testing.T) {
 	const life = time.Second
 	t.Run("idle", func(t *testing.T) {
 		s := testbed.New(t, "--idle-expiry", life.String()).Session(t)
-		s.Warm(total)
+		eventuallyHits(t, s)
 		time.Sleep(life + time.Second) // the time of last use is kept in whole seconds
 		s.Miss(total)
 		s.Recorded(testbed.Created, eligibility.IdleExpiry)
 	})
 	t.Run("ttl", func(t *testing.T) {
 		s := testbed.New(t, "--ttl", life.String(), testbed.Traffic.Flag()).Session(t)
-		s.Miss(total)
+		eventuallyHits(t, s)
 		filled := time.Now()
-		s.Hit(total)
 		s.Direct.Exec(raise)
 		// Use does not prolong it.
 		for began := filled; s.Run(total).Hit; began = time.Now() {
 			if age := began.Sub(filled); age > life {
-				t.Fatalf("a hit %v after the fill", age)
+				t.Fatalf("a hit at least %v after the fill", age)
 			}
 			time.Sleep(life / 20)
 		}
 		s.Recorded(testbed.Created, eligibility.TTLExpiry)
-		s.Hit(total)
+		eventuallyHits(t, s)
 	})
 }

@@ -178,7 +178,7 @@ func TestFault20OneTableUnderTwoNames(t *testing.T) {
 		checkChanges(t, bed, []hiddenChange{
 			{"one part", "", nil, bracketed, "UPDATE Sales SET amount = amount + 1"},
 			{"three parts", "", nil, bracketed, "UPDATE " + bed.Database + ".dbo.sales SET amount = amount + 1"},
-			{"from another database", testbed.ForeignWrite, []string{"USE master"}, bracketed, "UPDATE " + bed.Database + ".dbo.sales SET amount = amount + 1"},
+			{"from another database", "", []string{"USE master"}, bracketed, "UPDATE " + bed.Database + ".dbo.sales SET amount = amount + 1"},
 			{"after USE in the batch", "", []string{"USE master"}, bracketed, "USE " + bed.Database + "; UPDATE dbo.sales SET amount = amount + 1"},
 			{"sp_rename", "", []string{twin("dbo.staged")}, bracketed, "EXEC sp_rename 'dbo.sales', 'retired', 'OBJECT'; EXEC sp_rename 'dbo.staged', 'sales', 'OBJECT'"},
 			{"schema transfer", testbed.SchemaTransfer, []string{"CREATE SCHEMA stage", "CREATE SCHEMA attic", twin("stage.sales")},

@@ -213,7 +213,7 @@ func TestBrokenMonitorFailsNoQuery(t *testing.T) {
 	eventuallyHits(t, s)
 }
 
-// eventuallyHits waits for a hit on total. It is for after a fault, when the monitor waits a little before it connects again.
+// eventuallyHits waits for a hit on total, where the monitor is reconnecting or entries are short-lived.
 func eventuallyHits(t *testing.T, s *testbed.Session) {
 	t.Helper()
 	testbed.Eventually(t, "a hit", func() bool { return s.Same(total).Hit })

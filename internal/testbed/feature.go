@@ -26,7 +26,6 @@ const (
 	CTETarget      Feature = "DML through a CTE"
 	Deny           Feature = "DENY"
 	ExecuteAs      Feature = "EXECUTE AS"
-	ForeignWrite   Feature = "writes to another database"
 	Masks          Feature = "dynamic data masking"
 	OutputInto     Feature = "OUTPUT INTO"
 	ViewTarget     Feature = "DML through a view"
