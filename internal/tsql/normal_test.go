@@ -48,6 +48,7 @@ DECLARE @p sysname = 'x' EXEC sp_setapprole 'r', @p => DECLARE @p sysname = '***
 EXEC [sp_addlogin] bob, [x], 1234; SELECT 1 => EXEC [sp_addlogin] '***', '***', '***'; SELECT 1
 EXEC ('CREATE CREDENTIAL c WITH SECRET = ''' + 'x' + '''') => EXEC ('***' + '***' + '***')
 SELECT * FROM OPENROWSET('p', 's';'u';'x', t) => SELECT * FROM OPENROWSET('***', '***';'***';'***', t)
+create  login a WITH PASWORD = 'x' => create  login a WITH PASWORD = '***'
 SELECT EncryptByPassPhrase('x', a) => SELECT EncryptByPassPhrase('***', a)`, RedactSecrets)
 }
 
@@ -55,5 +56,6 @@ func TestRedactLiterals(t *testing.T) {
 	cases(t, `
 SELECT a1, 12, $3, N'x', "y" /* z */ FROM t => SELECT a1, ?, ?, ?, ? /* */ FROM t
 SELECT 'it's mine' => SELECT ?
+SELECT ?, [a?], 2 FROM t WHERE b = ? => SELECT ?, [a?], ? FROM t WHERE b = ?
 sp_password old, new => sp_password ?, ?`, RedactLiterals)
 }

@@ -18,6 +18,9 @@ var secretHints = []string{
 
 var secretProcedure = regexp.MustCompile(secretProcedures)
 
+// secretStatement takes a password, however its keyword is misspelled.
+var secretStatement = regexp.MustCompile(`(CREATE|ALTER)\s+(LOGIN|USER|APPLICATION\s+ROLE|MASTER\s+KEY)\b`)
+
 // mentionsSecret reports whether text holds a word that comes with a secret.
 func mentionsSecret(text string) bool {
 	upper := strings.ReplaceAll(upperASCII(text), "SECRETAR", "")
@@ -26,7 +29,7 @@ func mentionsSecret(text string) bool {
 			return true
 		}
 	}
-	return secretProcedure.MatchString(upper)
+	return secretProcedure.MatchString(upper) || secretStatement.MatchString(upper)
 }
 
 // RedactSecrets hides passwords and keys. It works on any text.
@@ -54,7 +57,11 @@ type redactor struct {
 }
 
 func (r redactor) redact(text string) string {
-	l := scan(text, Options{})
+	scanned := text
+	if !r.secrets { // the mask is no T-SQL, and text that was redacted before must not be cut at it
+		scanned = strings.ReplaceAll(text, r.mask, "~")
+	}
+	l := scan(scanned, Options{})
 	var out strings.Builder
 	copied := 0
 	for i, t := range l.tokens {
