@@ -3,6 +3,7 @@ package insights_test
 import (
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -79,4 +80,17 @@ func TestExplain(t *testing.T) {
 		mentions(t, run(t, "1", " "), "the query is empty")
 		mentions(t, run(t, "1", "--database=nowhere", total), "nowhere")
 	})
+}
+
+func TestExplainAsDocumented(t *testing.T) {
+	page, err := os.ReadFile("../../docs/http.md")
+	check(t, err)
+	example := regexp.MustCompile("(?s)\\$ tdscache explain [^']*'([^']*)'\n(.*?)```").FindStringSubmatch(strings.ReplaceAll(string(page), "\r", ""))
+	if example == nil {
+		t.Fatal("docs/http.md has no example of explain")
+	}
+	_, warehouse := testbed.Demo(t, "--sales-rows=10")
+	process := testbed.Launch(t, "explain", "--backend", warehouse.DSN(), "--min-table-rows=10", example[1])
+	expect(t, "the exit code", process.ExitCode(t), "0")
+	expect(t, example[1], process.Log(), example[2])
 }

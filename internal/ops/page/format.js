@@ -17,7 +17,8 @@ function scaled(value, units) {
 
 const timeUnits = [[0.001, "µs"], [1, "ms"], [1000, "s"], [60_000, "min"], [3_600_000, "h"], [86_400_000, "d"]];
 
-export const duration = (ms) => (ms > 0 ? scaled(ms, timeUnits) : none);
+// Seconds run to 120, so that an axis reads 100 s.
+export const duration = (ms) => (ms > 0 ? scaled(ms, ms < 120_000 ? timeUnits.slice(0, 3) : timeUnits) : none);
 
 export function age(ms) {
   const [size, name] = timeUnits.findLast(([size]) => Math.max(ms, 1000) >= size);
