@@ -199,13 +199,10 @@ func (f *fill) publish(j *job, rows int64, cost time.Duration) {
 	entry.Confirm(int64(f.reading.Started))
 	beneath := f.storeBeneath(entry) // first, so that the waiters find it even if memory has no room
 	err := f.lead.Publish(entry)
-	if f.lead = nil; beneath && errors.Is(err, resultcache.ErrTooLarge) {
-		err = nil
-	}
-	switch err { //nolint:errorlint // Publish returns them bare
-	case resultcache.ErrTooLarge:
+	switch f.lead = nil; {
+	case errors.Is(err, resultcache.ErrTooLarge) && !beneath:
 		f.verdict = eligibility.Verdict{Rule: eligibility.CacheFull}
-	case resultcache.ErrRevoked:
+	case errors.Is(err, resultcache.ErrRevoked):
 		f.verdict = eligibility.Verdict{Rule: eligibility.ChangedDuringFill, Detail: err.Error()}
 	default:
 		j.record.Outcome = insights.Created

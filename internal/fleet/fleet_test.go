@@ -16,13 +16,13 @@ func TestURLs(t *testing.T) {
 		"redis://127.0.0.1:1?cluster=true":               cluster,
 		"redis://127.0.0.1:1?addr=127.0.0.1:2":           cluster,
 		"redis://127.0.0.1:1?master_name=m&addr=[::1]:2": single,
-		"127.0.0.1:1":                                    refused,
-		"http://127.0.0.1:1":                             refused,
-		"redis://127.0.0.1:1?clutser=true":               refused,
-		"redis://:12#34@127.0.0.1:1":                     refused,
-		"redis://user:12#34@127.0.0.1:1":                 refused,
-		"redis://user:12/34@127.0.0.1:1":                 refused,
-		"redis://user:12?34@127.0.0.1:1":                 refused,
+		"127.0.0.1:1":                      refused,
+		"http://127.0.0.1:1":               refused,
+		"redis://127.0.0.1:1?clutser=true": refused,
+		"redis://:12#34@127.0.0.1:1":       refused,
+		"redis://user:12#34@127.0.0.1:1":   refused,
+		"redis://user:12/34@127.0.0.1:1":   refused,
+		"redis://user:12?34@127.0.0.1:1":   refused,
 	} {
 		client, err := newClient(url)
 		if got := fmt.Sprintf("%T", client); got != want || (err != nil) != (want == refused) {
