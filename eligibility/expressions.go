@@ -104,6 +104,10 @@ func (r *reader) call(n *tsql.Call) {
 
 func (r *reader) cast(n *tsql.Cast) {
 	r.note(castRule(n.Type), n.Func, n)
+	// PARSE fills in what a text leaves out, such as the year of 'Jan 1', from the clock.
+	if strings.HasSuffix(n.Func, "PARSE") && strings.Contains(n.Type.Name, "date") {
+		r.note(Nondeterministic, n.Func, n)
+	}
 	if v, ok := unparen(n.X).(*tsql.Variable); ok {
 		r.casts = append(r.casts, castVariable{strings.Clone(v.Name), n.Start})
 	}

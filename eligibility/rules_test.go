@@ -180,7 +180,7 @@ var boundaries = []struct {
 			sales(func(o *Object) { o.Computed = []string{"(getdate())"} })},
 		[]request{where("[current_user] = 'GETDATE()'")}},
 	{Nondeterministic, Fabric,
-		[]request{where("id > RAND()"), query("SELECT TOP 1 id FROM sales ORDER BY NEWID()"), where("id = some_new_function()"), where("id = CHECKSUM(*)"),
+		[]request{where("id > RAND()"), where("sold > PARSE('08:00' AS datetime)"), query("SELECT TOP 1 id FROM sales ORDER BY NEWID()"), where("id = some_new_function()"), where("id = CHECKSUM(*)"),
 			query("SELECT id FROM sales TABLESAMPLE (1 PERCENT)"), query("SELECT NEXT VALUE FOR s FROM sales"), where("d AT TIME ZONE 'UTC' = e"),
 			where("CONTAINS(c, 'x')"), where("d = {t '10:00:00'}"), where("d = {fn NOW()}"), query(plain + " FOR BROWSE"), where("1 = geography::Point(1, 2, 3)"),
 			view("SELECT NEWID() a FROM sales")},

@@ -26,6 +26,8 @@ type Resolver func(ctx context.Context, database string, names []string) (map[st
 // maxTargets bounds the ledger. Writes to further names count against everything.
 const maxTargets = 1 << 16
 
+const failurePause = 10 * time.Second
+
 // Ledger follows the writes that pass the proxy. Writers only note names, and
 // never wait for the backend; the next reader resolves them to tables.
 type Ledger struct {
@@ -34,7 +36,8 @@ type Ledger struct {
 	lastWrite  atomic.Int64 // with openWrites, lets readers skip the locks while nothing is written
 	openWrites atomic.Int64
 
-	resolving sync.Mutex // taken before mu
+	resolving sync.Mutex           // taken before mu
+	failed    map[string]time.Time // by database; guarded by resolving
 	mu        sync.Mutex
 	targets   map[Target]*target
 	pending   map[*target]struct{} // written since they were last resolved
@@ -65,6 +68,7 @@ type writers struct {
 func NewLedger(resolve Resolver) *Ledger {
 	l := &Ledger{
 		resolve: resolve,
+		failed:  map[string]time.Time{},
 		targets: map[Target]*target{{}: {}},
 		pending: map[*target]struct{}{},
 		tables:  map[tableKey]*writers{},
@@ -157,17 +161,31 @@ func (l *Ledger) settle(ctx context.Context, maxAge time.Duration) {
 	defer l.resolving.Unlock()
 	asked, byDatabase := l.takePending(maxAge)
 	for database, targets := range byDatabase {
-		reaches, err := l.resolve(ctx, database, slices.Sorted(maps.Keys(targets)))
+		reaches := l.ask(ctx, database, slices.Sorted(maps.Keys(targets)))
 		l.mu.Lock()
 		for name, t := range targets {
 			reach, found := reaches[name]
-			if t.resolved = asked; err != nil || !found {
+			if t.resolved = asked; !found {
 				t.resolved, reach = 0, Reach{Everything: true}
 			}
 			l.link(t, reach.keys(database))
 		}
 		l.mu.Unlock()
 	}
+}
+
+// ask leaves a database alone for a while after a failure, since readers of every database queue behind it.
+func (l *Ledger) ask(ctx context.Context, database string, names []string) map[string]Reach {
+	maps.DeleteFunc(l.failed, func(_ string, at time.Time) bool { return time.Since(at) >= failurePause })
+	if _, failing := l.failed[database]; failing {
+		return nil
+	}
+	reaches, err := l.resolve(ctx, database, names)
+	if err != nil {
+		l.failed[database] = time.Now()
+		return nil
+	}
+	return reaches
 }
 
 func (l *Ledger) takePending(maxAge time.Duration) (asked Moment, byDatabase map[string]map[string]*target) {

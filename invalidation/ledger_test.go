@@ -112,3 +112,19 @@ func TestAWriteResolvesOnlyItsOwnName(t *testing.T) {
 		t.Errorf("resolved %d names for one write", s.asked)
 	}
 }
+
+func TestAFailingDatabaseIsNotAskedAfterEveryWrite(t *testing.T) {
+	l, s := newLedger()
+	var before Moment
+	for range 5 {
+		write(l, Target{"unreadable", "t"})
+		last, _ := tableOne(t, l, 0)
+		if last <= before {
+			t.Fatal("a write that could not be resolved does not count against everything")
+		}
+		before = last
+	}
+	if s.asked != 1 {
+		t.Errorf("asked %d times", s.asked)
+	}
+}

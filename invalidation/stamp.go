@@ -43,9 +43,6 @@ func (v *Versions) Stamp(definitions [32]byte, voided int64, written Moment) (s 
 	return s
 }
 
-// Voided is the mark that the stamp was made with.
-func (s *Stamp) Voided() int64 { return int64(binary.LittleEndian.Uint64(s[atVoided:])) }
-
 // Change is what lies between two stamps.
 type Change uint8
 

@@ -38,7 +38,7 @@ type connection struct {
 	current   *database
 	// forwarded counts the clients' requests at the backend, and unsafe those that are not harmless.
 	forwarded, unsafe int
-	// disturbances counts the unsafe requests ever sent, so that a fill can tell if one overlapped it.
+	// disturbances counts the unsafe requests ever sent, so that a request can tell if one overlapped it.
 	disturbances int
 	write        invalidation.Write
 	// writeUncertain: the backend may still commit the write without our seeing it.

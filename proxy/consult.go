@@ -119,8 +119,10 @@ func (p *prober) hit(l *lookup) (localReply, error) {
 	}
 	e.Hit(j.record.Submitted)
 	j.record.Outcome, j.record.Rows, j.record.Saved = insights.Hit, e.Rows, e.Cost
-	if ch.owe(e.Rows); !c.text.Single && c.Kind != request.PrepareAndExecute {
-		ch.oweRerun(j)
+	if ch.owe(e.Rows); !c.text.Single {
+		if ch.status.reply = e.Reply; c.Kind != request.PrepareAndExecute {
+			ch.oweRerun(j)
+		}
 	}
 	return reply, nil
 }

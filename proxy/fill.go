@@ -23,10 +23,9 @@ type fill struct {
 	mayWait   bool         // for another node's
 	observing bool
 
-	dialect      tds.Dialect
-	login        string
-	disturbances int
-	started      time.Time
+	dialect tds.Dialect
+	login   string
+	started time.Time
 
 	reply   []byte
 	refused bool
@@ -34,7 +33,7 @@ type fill struct {
 }
 
 func (f *fill) start(c *connection) {
-	f.dialect, f.login, f.disturbances = c.login.Dialect, c.user, c.disturbances
+	f.dialect, f.login = c.login.Dialect, c.user
 	f.started = f.server.config.Now()
 }
 

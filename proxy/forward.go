@@ -1,6 +1,9 @@
 package proxy
 
 import (
+	"bytes"
+	"encoding/binary"
+
 	"github.com/tdscache/tdscache/eligibility"
 	"github.com/tdscache/tdscache/internal/insights"
 	"github.com/tdscache/tdscache/internal/request"
@@ -22,16 +25,31 @@ func (ch *channel) readyForward(j *job) error {
 			return err
 		}
 	}
+	ch.leaveEndedTransaction(j)
 	ch.beginWrite(j)
 	ch.forwarded++
 	if !j.harmless {
 		ch.unsafe++
 		ch.disturbances++
 	}
+	j.disturbances = ch.disturbances
 	if j.fill != nil {
 		j.fill.start(ch.connection)
 	}
 	return nil
+}
+
+// leaveEndedTransaction clears the request's descriptor if its reset went ahead
+// with a probe and rolled that transaction back. SQL Server would refuse to resume it.
+func (ch *channel) leaveEndedTransaction(j *job) {
+	if j.split.Transaction == 0 || j.owed == nil || ch.state.InTransaction() {
+		return
+	}
+	const descriptorHeader = "\x02\x00"
+	headers := j.raw[:min(len(j.raw), tds.HeaderSize+len(j.split.Headers))]
+	if at := bytes.Index(headers, binary.LittleEndian.AppendUint64([]byte(descriptorHeader), j.split.Transaction)); at >= 0 {
+		clear(headers[at+len(descriptorHeader):][:8])
+	}
 }
 
 // flushReset sends a deferred reset by itself, so that the client's request and
@@ -139,7 +157,12 @@ func (ch *channel) takeIn(j *job, reply *summary, cancelled bool) bool {
 	}
 	ch.apply(reply)
 	ch.ran(j, reply, cancelled)
-	return j.fill == nil || j.fill.disturbances == ch.disturbances
+	// Under MARS, a request that ends puts back the settings that it began with.
+	undisturbed := j.disturbances == ch.disturbances
+	if !undisturbed || cancelled && j.reset != 0 && !reply.wasReset() {
+		ch.state.Doubt()
+	}
+	return undisturbed
 }
 
 // ran takes in what a client's statements have done to the session.
@@ -170,7 +193,7 @@ func (c *connection) noteCalls(j *job, reply *summary, failed bool) {
 		attributable = attributable && (!call.HasOutput || len(j.calls) == 1) && (call.Kind != request.Other || len(j.calls) == 1)
 		effect := &call.text.Effect
 		c.state.Ran(session.Outcome{
-			Effect: effect, Harmless: j.harmless, MayWrite: j.mayWrite,
+			Effect: effect, Harmless: j.harmless, MayWrite: j.mayWrite || c.mayWriteBySelect(j, call.text),
 			Lasting: call.Kind == request.Batch, Failed: failed, ClearsContext: j.clearsContext,
 		})
 		switch {

@@ -30,6 +30,7 @@ type job struct {
 
 	harmless, mayWrite bool
 	clearsContext      bool // it leaves client_correlation_id NULL
+	disturbances       int  // the connection's count when it was forwarded
 	vouched            voucher
 	fill               *fill
 	record             insights.Request

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/tdscache/tdscache/eligibility"
+	"github.com/tdscache/tdscache/internal/catalog"
 	"github.com/tdscache/tdscache/internal/commands"
 	"github.com/tdscache/tdscache/internal/request"
 	"github.com/tdscache/tdscache/internal/scope"
@@ -38,17 +39,9 @@ type lookup struct {
 // look finds the request's entry, and whether it is current. A refusal means that it can be neither served nor stored.
 func (p *prober) look(l *lookup) eligibility.Verdict {
 	d, now := l.database, p.j.record.Submitted
-	if bound := d.caching.MaxStaleness; bound > 0 {
-		if p.recentlyConfirmed(l, now) {
-			return cacheable
-		}
-		// Another request's probe will do for a hit. A fill waits for its own, or
-		// it could store what a new security policy has filtered for one user.
-		if l.reading = d.Tracker.Latest(); l.reading != nil && l.reading.Started.Within(bound, now) {
-			if p.evaluate(l).Cacheable() && l.miss == eligibility.Cacheable && p.unwrittenSince(l, l.reading.Started) || p.fatal != nil {
-				return cacheable
-			}
-		}
+	bounded := d.caching.MaxStaleness > 0
+	if bounded && (p.recentlyConfirmed(l, now) || p.confirmedByLatestProbe(l, now)) || p.fatal != nil {
+		return cacheable
 	}
 	var err error
 	if l.reading, err = d.Tracker.Probe(); err != nil {
@@ -56,6 +49,12 @@ func (p *prober) look(l *lookup) eligibility.Verdict {
 	}
 	verdict := p.evaluate(l)
 	p.ch.state.Judged(l.query.NameSet, verdict, now)
+	if bounded && verdict.Cacheable() && l.miss == eligibility.TablesChanged {
+		// It may have been only this session's access that was due, while the entry is still within the bound.
+		if again := *l; p.recentlyConfirmed(&again, now) {
+			*l = again
+		}
+	}
 	return verdict
 }
 
@@ -72,12 +71,28 @@ func (p *prober) recentlyConfirmed(l *lookup, now time.Time) bool {
 	if e == nil {
 		return false
 	}
+	// The bound excuses writes, but no restart or redefinition that is already known.
+	known := l.state.Versions.Stamp(l.state.Fingerprint, l.voided(), 0)
+	if change := known.Since((*invalidation.Stamp)(&e.Stamp)); change != invalidation.Unchanged && change != invalidation.Written {
+		return false
+	}
 	confirmed := min(invalidation.Moment(e.Confirmed()), l.access.AsOf)
-	if !confirmed.Within(bound, now) || (*invalidation.Stamp)(&e.Stamp).Voided() != l.voided() || l.expired(e, now) || !p.unwrittenSince(l, confirmed) {
+	if !confirmed.Within(bound, now) || l.expired(e, now) || !p.unwrittenSince(l, confirmed) {
 		return false
 	}
 	l.entry, l.miss = e, eligibility.Cacheable
 	return true
+}
+
+// confirmedByLatestProbe lets another request's probe do for a hit. It does not
+// do for a fill, nor for confirming access anew: either would pair what the user
+// can see now with what was known of the objects before a new security policy.
+func (p *prober) confirmedByLatestProbe(l *lookup, now time.Time) bool {
+	l.reading = l.database.Tracker.Latest()
+	if l.access == nil || !l.reading.Started.Within(l.database.caching.MaxStaleness, now) || !l.reading.Covers(l.access.AsOf) {
+		return false
+	}
+	return p.evaluate(l).Cacheable() && l.miss == eligibility.Cacheable && p.unwrittenSince(l, l.reading.Started)
 }
 
 func (p *prober) unwrittenSince(l *lookup, since invalidation.Moment) bool {
@@ -142,7 +157,8 @@ func (l *lookup) keyFor(c *call) resultcache.Key {
 	normal := l.query.Normal()
 	parts := append(append(append(buffer[:0], l.facts.Settings[:]...), l.access.Objects[:]...), normal[:]...)
 	parts = append(append(parts, c.Values[:]...), c.text.Declared[:]...)
-	if l.needs.PerPrincipal || l.facts.Impersonated {
+	// On Fabric, OneLake can filter rows for each user without a trace in the catalog.
+	if l.needs.PerPrincipal || l.facts.Impersonated || l.detected.platform == catalog.Fabric {
 		parts = append(append(parts, 'p'), l.facts.Principal[:]...)
 	}
 	if l.needs.LocalDate {

@@ -43,6 +43,7 @@ func (ch *channel) ask(j *job, own ownRequest, limit int) (*exchange, error) {
 	if !ch.beginExchange(ex) {
 		return nil, errBackendGone
 	}
+	resetBit := j.reset
 	j.reset, ch.state.ResetOwed = 0, false
 	headers := tds.AppendHeaders(nil, own.kind, ch.login.Dialect, descriptor)
 	if _, err := ch.backend.Write(tds.AppendMessage(nil, header, int(ch.packetSize.Load()), headers, own.body)); err != nil {
@@ -59,6 +60,9 @@ func (ch *channel) ask(j *job, own ownRequest, limit int) (*exchange, error) {
 	}
 	if <-ex.done; ex.summary.unanswered {
 		return nil, errBackendGone
+	}
+	if interrupted != nil && !ex.summary.wasReset() { // the cancel got there first
+		j.reset, ch.state.ResetOwed = resetBit, deferredReset
 	}
 	ch.apply(&ex.summary)
 	ch.settleWrite()
@@ -133,10 +137,10 @@ func (p *prober) probeSession(platform catalog.Platform) error {
 // cannot tell apart the users of one name in two contained databases.
 func (ch *channel) learnUser(j *job) error {
 	p := prober{ch: ch, j: j}
-	ch.userAsked = true
 	if name, sid, err := catalog.Identity(ch.server.ctx, &p); err == nil {
 		ch.identify(name)
 		ch.history.SetLogin(name, []byte(sid))
 	}
+	ch.userAsked = p.fatal == nil
 	return p.fatal
 }

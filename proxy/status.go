@@ -7,12 +7,15 @@ import (
 	"strings"
 
 	"github.com/tdscache/tdscache/internal/request"
+	"github.com/tdscache/tdscache/tds"
 )
 
 // owedStatus is how to give the backend the @@ROWCOUNT and @@ERROR of a request that it never saw.
 type owedStatus struct {
 	owed bool
 	rows int64
+	// reply is set where it may hold several results, of which the last one counts.
+	reply []byte
 	// rerun is the request itself, where only running it tells its last statement's count.
 	rerun   ownRequest
 	vouched voucher // for the procedures that rerun calls
@@ -21,7 +24,7 @@ type owedStatus struct {
 // after is what is still owed once the backend has run j. Freeing a handle leaves both values as they were.
 func (s owedStatus) after(j *job) owedStatus {
 	if len(j.calls) == 1 && j.calls[0].Kind == request.Unprepare && j.reset == 0 {
-		return owedStatus{owed: s.owed, rows: s.rows}
+		return owedStatus{owed: s.owed, rows: s.rows, reply: s.reply}
 	}
 	return owedStatus{}
 }
@@ -36,6 +39,9 @@ func (ch *channel) restoreStatus(j *job) error {
 	// A procedure can start by reading them, but is not worth running a whole query for.
 	if !mentions && !slices.ContainsFunc(j.calls, func(c call) bool { return c.text.Effect.Opaque }) {
 		return nil
+	}
+	if reply, _ := tds.DecodeReply(status.reply, ch.login.Dialect); len(reply.Results) > 0 {
+		status.rows = int64(len(reply.Results[len(reply.Results)-1].Rows))
 	}
 	own := batchOf(selectRows(status.rows))
 	if mentions && len(status.rerun.body) > 0 && !status.vouched.lapsed() {

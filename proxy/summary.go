@@ -36,6 +36,10 @@ func (s *summary) taint(rule eligibility.Rule) {
 	}
 }
 
+func (s *summary) wasReset() bool {
+	return slices.ContainsFunc(s.changes, func(change tds.EnvChange) bool { return change.Type == tds.EnvResetAck })
+}
+
 // replyReader builds the summary of one reply after another.
 type replyReader struct {
 	summary

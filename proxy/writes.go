@@ -3,6 +3,8 @@ package proxy
 import (
 	"time"
 
+	"github.com/tdscache/tdscache/internal/catalog"
+	"github.com/tdscache/tdscache/internal/request"
 	"github.com/tdscache/tdscache/invalidation"
 )
 
@@ -62,4 +64,14 @@ func (c *connection) endWrite() {
 	lingering := c.write
 	c.write, c.writeUncertain = invalidation.Write{}, false
 	time.AfterFunc(uncertainWriteGrace, func() { ledger.End(&lingering) })
+}
+
+// mayWriteBySelect keeps a transaction from counting as read-only on Babelfish, where
+// a function, also one inside a view, can write. SQL Server's functions cannot.
+func (c *connection) mayWriteBySelect(j *job, text *request.Text) bool {
+	if j.harmless || !c.state.InTransaction() {
+		return false
+	}
+	platform := c.server.platform.Load()
+	return (platform == nil || *platform == catalog.Babelfish) && text.Query(true).MayCall
 }

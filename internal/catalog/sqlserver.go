@@ -160,7 +160,8 @@ const (
 	trackedVersionSQL = `SELECT CHANGE_TRACKING_CURRENT_VERSION()`
 	trackedChangesSQL = `SELECT OBJECT_ID({name}),
   COALESCE((SELECT MAX(c.SYS_CHANGE_VERSION) FROM CHANGETABLE(CHANGES {table}, {since}) AS c), 0),
-  CASE WHEN EXISTS (SELECT 1 FROM {table}) THEN 1 ELSE 0 END`
+  CASE WHEN EXISTS (SELECT 1 FROM {table}) THEN 1 ELSE 0 END,
+  (SELECT COUNT(*) FROM sys.partitions AS p WHERE p.object_id = OBJECT_ID({name}) AND p.index_id < 2 AND p.rows = 0)`
 	trackedTablesSQL = `SELECT k.object_id, CONCAT(k.begin_version, ' ', CONVERT(varchar(30), o.modify_date, 126)), k.min_valid_version
 FROM sys.change_tracking_tables AS k JOIN sys.objects AS o ON o.object_id = k.object_id WHERE k.object_id IN ({ids})`
 )

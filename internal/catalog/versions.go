@@ -76,12 +76,12 @@ func advance(ctx context.Context, q Querier, tables []Table, cursors map[int64]c
 	r := ask(ctx, q, trackedVersionSQL+";\n"+changes+";\n"+forIDs(trackedTablesSQL, tableIDs(tables)))
 	// A change that commits during the batch is later than current, so the next call reads it again.
 	current := r.one().int64()
-	latest, hasRows := map[int64]int64{}, map[int64]bool{}
+	latest, emptiness := map[int64]int64{}, map[int64]string{}
 	for _, table := range tables {
 		if r.one().int64() != table.ID {
 			r.fail(table.String() + " is now another table")
 		}
-		latest[table.ID], hasRows[table.ID] = r.int64(), r.bool()
+		latest[table.ID], emptiness[table.ID] = r.int64(), fmt.Sprint(r.bool(), r.int64())
 	}
 	versions, outdated := map[int64]Version{}, false
 	for range r.rows() {
@@ -92,8 +92,8 @@ func advance(ctx context.Context, q Querier, tables []Table, cursors map[int64]c
 		last := max(before.last, latest[id], oldest)
 		cursors[id] = cursor{epoch: epoch, last: last, through: current}
 		// TRUNCATE is not tracked, and leaves oldest as it was if nothing else has changed since.
-		// But then the table stays empty until its next tracked change.
-		versions[id] = Version{Token: fmt.Sprint(epoch, " ", oldest, last, hasRows[id]), Busy: last > current}
+		// But then the table, or one more of its partitions, stays empty until its next tracked change.
+		versions[id] = Version{Token: fmt.Sprint(epoch, " ", oldest, last, " ", emptiness[id]), Busy: last > current}
 	}
 	if len(versions) != len(latest) {
 		r.fail("a table has lost its Change Tracking")

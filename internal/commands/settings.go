@@ -18,7 +18,7 @@ const (
 	maxNameLength = 128   // sysname
 	maxDatabases  = 32767 // SQL Server's own limit
 	// maxTableMarks bounds one database's marks; beyond it they fold into the database's.
-	maxTableMarks = 1024
+	maxTableMarks = 32768
 )
 
 // Database is an immutable snapshot of one database's settings. Any change makes

@@ -45,6 +45,8 @@ type Query struct {
 	Unqualified bool
 	// Constant: it reads no table and calls nothing unknown, like a driver's SELECT 1.
 	Constant bool
+	// MayCall: it names an object, or a function that the rules do not know.
+	MayCall bool
 }
 
 // Query parses the text for the rules on first use, which spares databases that have caching off.
@@ -135,9 +137,10 @@ func lazyQuery(analyze func() *eligibility.Statement) func() *Query {
 			parsed, err := tsql.ParseName(name)
 			return err != nil || parsed.Schema == ""
 		})
-		if len(q.Names()) == 0 {
+		if q.MayCall = len(q.Names()) > 0; !q.MayCall {
 			failures := (&eligibility.Policy{}).Explain(q.Statement, "", nil, nil)
 			q.Constant = len(failures) == 1 && failures[0].Rule == eligibility.NoTable
+			q.MayCall = slices.ContainsFunc(failures, func(v eligibility.Verdict) bool { return v.Rule == eligibility.Nondeterministic })
 		}
 		return q
 	})

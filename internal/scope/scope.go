@@ -93,6 +93,9 @@ type State struct {
 	asOf  invalidation.Moment
 	large bool
 	err   error
+	// After failures in a row, the last one stands until retryAt: each costs the monitor a login.
+	failures int
+	retryAt  time.Time
 }
 
 // Last returns the state that was read last, however long ago, or nil.
@@ -137,7 +140,9 @@ func (s *Scope) join(r *invalidation.Reading) *read {
 	go func() {
 		defer close(current.done)
 		// The newest reading also serves the requests that are queued behind this one.
-		s.state.Store(s.read(s.database.Tracker.Latest()))
+		state := s.read(s.database.Tracker.Latest())
+		state.backOff(s.state.Load())
+		s.state.Store(state)
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.reading = nil
@@ -145,9 +150,22 @@ func (s *Scope) join(r *invalidation.Reading) *read {
 	return current
 }
 
+func (state *State) backOff(previous *State) {
+	if state.err == nil && (state.NoVersions == nil || errors.Is(state.NoVersions, invalidation.ErrNoSource)) {
+		return
+	}
+	if state.failures = 1; previous != nil {
+		state.failures += previous.failures
+	}
+	state.retryAt = time.Now().Add(min(time.Millisecond<<min(state.failures, 16), time.Second))
+}
+
 func (state *State) answers(r *invalidation.Reading) bool {
 	if state == nil {
 		return false
+	}
+	if state.failures > 1 && time.Now().Before(state.retryAt) {
+		return true
 	}
 	// A failure or a lock can pass without moving the database's token.
 	if state.err != nil || state.NoVersions != nil || state.Versions.Busy {

@@ -11,6 +11,7 @@ import (
 type trackedOptions struct {
 	rowCount int64    // negative: unknown
 	modes    []string // options that may not be at their default
+	everSet  bool     // one of them has been away from its default on this connection
 }
 
 // accountedFor lists the options that the session probe reads, or that change no result.
@@ -32,6 +33,7 @@ func (o *trackedOptions) set(set tsql.SetEffect, certain bool) {
 		certain = certain && (set.Name == mode || !slices.Contains(o.modes, mode))
 	}
 	toDefault := set.Known && (set.Value == "OFF" || set.Value == "0")
+	o.everSet = o.everSet || !toDefault && !accountedFor[set.Name]
 	switch {
 	case accountedFor[set.Name]:
 	case set.Name == "ROWCOUNT":

@@ -90,7 +90,7 @@ func (s *State) Reset(keepTransaction bool) {
 		return
 	}
 	s.forget()
-	s.tracked = trackedOptions{}
+	s.tracked = trackedOptions{everSet: s.tracked.everSet}
 	s.untouched, s.resetUnseen = true, true
 	if !keepTransaction && !s.transaction.distributed {
 		s.transaction = transaction{}
@@ -171,5 +171,13 @@ func (s *State) Ran(o Outcome) {
 // keepsMeaning lists the options that drivers switch between runs of one prepared
 // statement. They act when it runs, not when it is compiled.
 var keepsMeaning = map[string]bool{"ROWCOUNT": true, "TEXTSIZE": true, "NOCOUNT": true, "IMPLICIT_TRANSACTIONS": true, "LOCK_TIMEOUT": true}
+
+// Doubt notes that the backend may have kept, or gone back to, earlier settings.
+func (s *State) Doubt() {
+	s.forget()
+	if s.untouched = false; s.tracked.everSet {
+		s.tracked.rowCount = -1
+	}
+}
 
 func (s *State) forget() { s.facts, s.trusted, s.confirmed = nil, false, nil }

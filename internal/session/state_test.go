@@ -171,3 +171,16 @@ func TestRefusalsPauseProbing(t *testing.T) {
 		t.Fatal("a table that has grown is never looked at again")
 	}
 }
+
+func TestDoubtMakesOptionsUnknownOnlyWhereSomeWereSet(t *testing.T) {
+	s := New("d")
+	s.Learn(usual, nil)
+	if s.Doubt(); trusted(s) || s.ForRules().RowCount != 0 {
+		t.Fatalf("trusted %v, ROWCOUNT %d", trusted(s), s.ForRules().RowCount)
+	}
+	run(t, s, "SET ROWCOUNT 5", false)
+	s.Reset(false)
+	if s.Doubt(); s.ForRules().RowCount >= 0 {
+		t.Fatal("a reset that may not have happened is taken to have cleared ROWCOUNT")
+	}
+}
