@@ -3,6 +3,8 @@ package extended
 import (
 	"fmt"
 	"strings"
+
+	"github.com/tdscache/tdscache/internal/testbed"
 )
 
 // Power BI's DirectQuery sends literal SQL on pooled SqlClient connections. Each
@@ -13,8 +15,10 @@ var powerBI = replay{
 		for i, visual := range powerBIVisuals {
 			text := powerBITables.Replace(visual)
 			if i%3 == 2 {
-				label := fmt.Sprintf(` OPTION (LABEL = N'{"DatasetId":"sales","Sources":[{"ReportId":"overview","VisualId":"%d"}]}')`, i)
-				text = correlated(p.round*100+i, text+label)
+				if p.bed.Platform != testbed.Babelfish { // it has no labels
+					text += fmt.Sprintf(` OPTION (LABEL = N'{"DatasetId":"sales","Sources":[{"ReportId":"overview","VisualId":"%d"}]}')`, i)
+				}
+				text = correlated(p.round*100+i, text)
 			}
 			p.query(pooled(batch(text)))
 		}

@@ -30,7 +30,7 @@ func TestRandomTraffic(t *testing.T) {
 				for range *steps {
 					g.step()
 				}
-				t.Logf("%d steps: %d of %d queries hit, and %d failed alike", *steps, g.hits, g.queries, g.failures)
+				t.Logf("%d steps: %d of %d queries hit, and %d failed alike: %v", *steps, g.hits, g.queries, g.failures, g.errors)
 				if g.hits*100 < g.queries*run.leastShare || g.failures*3 > g.queries {
 					t.Errorf("want at least %d%% of hits, and under a third of failures", run.leastShare)
 				}
@@ -46,9 +46,11 @@ type traffic struct {
 	writers  []*testbed.Conn
 	open     *testbed.Conn // the writer whose transaction has not ended
 	recent   []request     // what a dashboard would ask again
+	restore  []string      // grants what was last revoked
 	trail    []string      // the latest steps
 
 	queries, hits, failures int
+	errors                  map[string]int
 }
 
 func newTraffic(t *testing.T, rules string, source testbed.Source) *traffic {
@@ -65,7 +67,7 @@ func newTraffic(t *testing.T, rules string, source testbed.Source) *traffic {
 	if source == testbed.Auto && b.Platform != testbed.Babelfish {
 		b.Install(t, testbed.Tracking, "sales", "stores") // the other tables go by the log
 	}
-	g := &traffic{Rand: rand.New(rand.NewPCG(*seed, 0)), bed: b.Bed(t, rules, source.Flag())}
+	g := &traffic{Rand: rand.New(rand.NewPCG(*seed, 0)), errors: map[string]int{}, bed: b.Bed(t, rules, source.Flag())}
 	for _, user := range []testbed.Option{nil, nil, testbed.As(ann), testbed.As(bob)} {
 		g.sessions = append(g.sessions, newTwins(t, g.bed, user))
 	}
@@ -101,6 +103,7 @@ func (g *traffic) step() {
 			g.hits++
 		} else if reply.Err() != nil {
 			g.failures++
+			g.errors[reply.Err().Error()]++
 		}
 		if g.IntN(20) == 0 {
 			g.send(session, batch("SELECT @@ROWCOUNT, @@ERROR"))
@@ -161,16 +164,13 @@ func (g *traffic) ownWrite() request {
 
 const endTransaction = "IF @@TRANCOUNT > 0 ROLLBACK"
 
-// administer redefines a module or changes a right.
+// administer redefines a module, or withdraws a right and gives back the one before.
 func (g *traffic) administer() {
 	writer := pick(g, g.writers...)
 	if g.IntN(2) == 0 {
 		right, user := pick(g, rights()...), pick(g, "ann", "bob")
-		if g.IntN(4) == 0 {
-			g.exec(writer, "REVOKE "+right+" FROM "+user)
-		} else {
-			g.exec(writer, "GRANT "+right+" TO "+user)
-		}
+		g.exec(writer, append(g.restore, "REVOKE "+right+" FROM "+user)...)
+		g.restore = []string{"GRANT " + right + " TO " + user}
 		return
 	}
 	object := pick(g, modules...)

@@ -1,6 +1,10 @@
 package extended
 
-import "github.com/tdscache/tdscache/internal/testbed"
+import (
+	"strings"
+
+	"github.com/tdscache/tdscache/internal/testbed"
+)
 
 // Tableau connects through ODBC, tries out temporary tables, and on a server may
 // impersonate the viewer. A long filter becomes a temporary table, which no cache can follow.
@@ -21,6 +25,9 @@ var tableau = replay{
 	},
 	refresh: func(p *player) {
 		for _, sheet := range tableauSheets {
+			if p.bed.Platform == testbed.Babelfish { // it has no ODBC literals
+				sheet = strings.NewReplacer("{d ", "", "{ts ", "", "}", "").Replace(sheet)
+			}
 			p.query(prepared(0, sheet))
 		}
 		p.unrepeatable(prepared(0, `SELECT COUNT_BIG(1) AS [cnt:sales:ok] FROM [dbo].[sales] [sales] WHERE ([sales].[sale_date] > DATEADD(hour, -6, GETDATE()))`))

@@ -65,7 +65,7 @@ func (c *twins) reasons() string {
 	defer history.Close()
 	var lines []string
 	for _, row := range history.Query(`SELECT TOP 12 result_cache_reason, LEFT(command, 70) FROM queryinsights.exec_requests_history
-		WHERE program_name = 'tdstest' AND result_cache_hit <> 2 AND row_count > 0 ORDER BY submit_time DESC`).Rows() {
+		WHERE program_name = 'tdstest' AND result_cache_hit <> 2 AND row_count > 0 AND command <> 'SELECT 1' ORDER BY submit_time DESC`).Rows() {
 		lines = append(lines, fmt.Sprintf("%q", row))
 	}
 	return strings.Join(lines, "\n")
