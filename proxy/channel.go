@@ -36,6 +36,7 @@ type channel struct {
 
 	// These belong to the client's goroutine.
 	raw, payload []byte
+	prober       prober        // kept here, so that a hit allocates none
 	watch        chan incoming // set while another goroutine is reading the client
 	previous     *request.Text // the last text forwarded, which bulk data may follow
 	servedLocal  bool          // the backend never saw the last request

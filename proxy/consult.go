@@ -17,7 +17,8 @@ const (
 
 // consult returns a hit, or leaves in the job a fill or the reason for neither.
 func (ch *channel) consult(j *job) (localReply, error) {
-	p := prober{ch: ch, j: j}
+	p := &ch.prober
+	*p = prober{ch: ch, j: j}
 	for waits := 0; ; waits++ {
 		var l lookup
 		verdict := p.qualify(&l)

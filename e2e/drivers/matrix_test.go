@@ -36,11 +36,22 @@ var drivers = []driver{
 	{name: "python-tds MARS", run: python("pytds", "mars"), mars: true},
 }
 
-func TestMissHitWriteMiss(t *testing.T) {
+func TestMissHitWriteMiss(t *testing.T) { runMatrix(t, "fabric", drivers) }
+
+// By default these drivers keep a transaction open.
+func TestDefaultConnectionsHitUnderExtendedRules(t *testing.T) {
+	runMatrix(t, "extended", []driver{
+		{name: "pyodbc", run: python("pyodbc", "defaults")},
+		{name: "pymssql", run: python("pymssql", "defaults")},
+		{name: "python-tds", run: python("pytds", "defaults")},
+	})
+}
+
+func runMatrix(t *testing.T, rules string, drivers []driver) {
 	backend := testbed.NewBackend(t)
 	backend.Sample(t)
 	// The proxy reaches the backend itself, since a shim cannot carry MARS.
-	proxy := backend.Serve(t, nil, "--min-table-rows", "0")
+	proxy := backend.Serve(t, nil, "--min-table-rows", "0", "--rules", rules)
 	proxy.Enable(t)
 	for _, d := range drivers {
 		t.Run(d.name, func(t *testing.T) {

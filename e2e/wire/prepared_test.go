@@ -214,3 +214,12 @@ func TestHandleLimit(t *testing.T) {
 	c.RPC(call(tds.ProcUnprepare, number(7)))
 	must(t, c.RPC(one).Err())
 }
+
+func TestRowCountAfterAPreparedHitIsTheLastResults(t *testing.T) {
+	p, s := newSite(t, testbed.NewEmbedded(t), nil, "--rules", "extended").pair(t, tdstest.Options{}), statement{}
+	both := s.prepared(prepExec("SELECT id FROM dbo.sales ORDER BY id; "+testbed.Stores, ""))
+	if p.miss(both); !isHit(p.same(both)) {
+		t.Fatal("no hit")
+	}
+	p.same(batch("SELECT @@ROWCOUNT"))
+}

@@ -5,6 +5,7 @@ import sys
 plan = json.load(sys.stdin)
 driver = sys.argv[1]
 mars = "mars" in sys.argv[2:]
+autocommit = "defaults" not in sys.argv[2:]
 
 
 def connect():
@@ -14,14 +15,14 @@ def connect():
         return pyodbc.connect(
             f"Driver=FreeTDS;Server={plan['Host']};Port={plan['Port']};Database={plan['Database']};"
             f"UID={plan['User']};PWD={{{password}}};MARS_Connection={'Yes' if mars else 'No'}",
-            autocommit=True)
+            autocommit=autocommit)
     if driver == "pymssql":
         import pymssql
         return pymssql.connect(server=plan["Host"], port=plan["Port"], user=plan["User"],
-                               password=plan["Password"], database=plan["Database"], autocommit=True)
+                               password=plan["Password"], database=plan["Database"], autocommit=autocommit)
     import pytds
     return pytds.connect(plan["Host"], port=plan["Port"], user=plan["User"], password=plan["Password"],
-                         database=plan["Database"], autocommit=True, use_mars=mars)
+                         database=plan["Database"], autocommit=autocommit, use_mars=mars)
 
 
 def run(step):
@@ -30,9 +31,12 @@ def run(step):
         cursor.execute(step["SQL"].replace("@region", "?" if driver == "pyodbc" else "%s"), (step["Region"],))
     else:
         cursor.execute(step["SQL"])
-    for row in cursor.fetchall() if cursor.description else []:
+    wrote = not cursor.description
+    for row in [] if wrote else cursor.fetchall():
         print(*row, sep="|")
     cursor.close()
+    if wrote and not autocommit:
+        connection.commit()
 
 
 connection = connect()

@@ -1,0 +1,97 @@
+//go:build !race
+
+package proxy
+
+import (
+	"bytes"
+	"context"
+	"log/slog"
+	"net"
+	"testing"
+	"time"
+
+	"github.com/tdscache/tdscache/internal/demo"
+	"github.com/tdscache/tdscache/internal/tdstest"
+	"github.com/tdscache/tdscache/tds"
+)
+
+// client reaches the demo through a proxy in this process, where allocations can be counted and profiled.
+func client(t testing.TB, staleness time.Duration) *tdstest.Client {
+	warehouse, err := demo.Start(t.Context(), demo.Options{Listen: "127.0.0.1:0", SalesRows: 100})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { warehouse.Close() })
+	config := DefaultConfig()
+	config.Backend, config.DataDir, config.Logger = warehouse.DSN(), t.TempDir(), slog.New(slog.DiscardHandler)
+	config.Caching.Policy.MinTableRows, config.Caching.MaxStaleness = 0, staleness
+	server, err := New(config)
+	if err != nil {
+		t.Fatal(err)
+	}
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	go func() { _ = server.Serve(listener) }()
+	t.Cleanup(func() { _ = server.Shutdown(context.Background()) })
+	c := tdstest.Dial(t, listener.Addr().String(), tdstest.Options{Password: "demo", Database: "demo"})
+	c.Exec("ALTER DATABASE CURRENT SET RESULT_SET_CACHING ON")
+	return c
+}
+
+const twentyRows = "SELECT id, sale_date, amount FROM dbo.sales WHERE id <= 20"
+
+// repeater returns a function that sends a request again, and checks that the reply is the hit.
+func repeater(t testing.TB, c *tdstest.Client, header tds.Header, payload []byte) func() {
+	var hit tdstest.Reply
+	for range 2 {
+		if err := c.Send(header, payload); err != nil {
+			t.Fatal(err)
+		}
+		hit = c.Read()
+	}
+	if !hit.HasMessage("Result set cache was used") || len(hit.Results[0].Rows) != 20 {
+		t.Fatalf("not a hit of 20 rows: %s", hit.Text())
+	}
+	want := bytes.Clone(hit.Raw)
+	return func() {
+		if err := c.Send(header, payload); err != nil {
+			t.Fatal(err)
+		}
+		if got, err := c.ReceiveRaw(); err != nil || !bytes.Equal(got, want) {
+			t.Fatalf("another reply than the hit: %v", err)
+		}
+	}
+}
+
+// Parsing a statement or decoding a row would allocate, so this also shows that a hit does neither.
+func TestAHitAllocatesNothing(t *testing.T) {
+	c := client(t, time.Hour)
+	call, err := tds.AppendRPC(tds.AppendHeaders(nil, tds.PacketRPC, c.Dialect, 0), c.Dialect,
+		tdstest.ExecuteSQL(twentyRows+" AND id > @after", tdstest.Param("@after", tds.Int(0))))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for header, payload := range map[tds.Header][]byte{
+		{Type: tds.PacketBatch}:                        tds.AppendBatch(nil, c.Dialect, 0, twentyRows),
+		{Type: tds.PacketRPC, Status: tds.StatusReset}: call,
+	} {
+		if allocations := testing.AllocsPerRun(2000, repeater(t, c, header, payload)); allocations != 0 {
+			t.Errorf("a hit on a %s allocates %v times", header.Type, allocations)
+		}
+	}
+}
+
+func BenchmarkHit(b *testing.B) {
+	for _, staleness := range []time.Duration{0, time.Second} {
+		b.Run("max-staleness="+staleness.String(), func(b *testing.B) {
+			c := client(b, staleness)
+			again := repeater(b, c, tds.Header{Type: tds.PacketBatch}, tds.AppendBatch(nil, c.Dialect, 0, twentyRows))
+			b.ReportAllocs()
+			for b.Loop() {
+				again()
+			}
+		})
+	}
+}
