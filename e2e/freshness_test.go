@@ -13,6 +13,7 @@ import (
 
 var (
 	stormSeed  = flag.Uint64("storm.seed", 1, "seed of TestStorm")
+	stormPace  = flag.Int64("storm.pace", 0, "reads for each write of one writer in TestStorm")
 	stormReads = flag.Int64("storm.reads", 4000, "reads in each case of TestStorm")
 )
 
@@ -249,7 +250,7 @@ func TestBackendRestartVoidsEverything(t *testing.T) {
 func TestStorm(t *testing.T) {
 	run := func(name string, storm testbed.Storm, proxies int) {
 		t.Run(name, func(t *testing.T) {
-			storm.Seed, storm.Reads = *stormSeed, *stormReads
+			storm.Seed, storm.Reads, storm.ReadsPerWrite = *stormSeed, *stormReads, *stormPace
 			b := testbed.NewBackend(t)
 			flags := storm.Prepare(t, b)
 			var beds []*testbed.Bed

@@ -1,6 +1,7 @@
 package testbed
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math/rand/v2"
@@ -14,8 +15,6 @@ import (
 
 const (
 	stormTables, stormReaders = 2, 6
-	// readsPerWrite paces each writer by the readers, so that the share of hits does not depend on the machine.
-	readsPerWrite = 150
 	// lag widens the windows in which a careless cache goes wrong.
 	lag = 4 * time.Millisecond
 )
@@ -27,6 +26,8 @@ type Storm struct {
 	Seed   uint64
 	Reads  int64
 	Source Source
+	// ReadsPerWrite paces each writer by the readers, so that the share of hits does not depend on the machine. Zero is 150.
+	ReadsPerWrite int64
 	// MaxStaleness is the proxies' own setting.
 	MaxStaleness time.Duration
 	// Meanwhile, if set, disturbs the storm, which lasts until it has returned. It may kill the Mortals.
@@ -138,7 +139,7 @@ func (s *tempest) read(c *Conn, g *gauge) error {
 		s.t.Errorf("read %d from %s (hit: %t), want %d to %d", n, g.table, hit, least, most)
 	}
 	// The writers take turns, half a period apart.
-	const period = readsPerWrite / stormTables
+	period := cmp.Or(s.ReadsPerWrite, 150) / stormTables
 	if count := s.reads.Add(1); count%period == 0 {
 		select {
 		case s.gauges[count/period%stormTables].pace <- struct{}{}:
