@@ -43,10 +43,12 @@ type connection struct {
 	write        invalidation.Write
 	// writeUncertain: the backend may still commit the write without our seeing it.
 	writeUncertain bool
-	status         owedStatus
-	clock          backendDate
-	clockFacts     *session.Facts // the settings that clock was read under
-	sysDatabases   []string       // the columns of sys.databases
+	// unsettled holds what the session has written while session.State.WroteUnseen.
+	unsettled    map[invalidation.Target]struct{}
+	status       owedStatus
+	clock        backendDate
+	clockFacts   *session.Facts // the settings that clock was read under
+	sysDatabases []string       // the columns of sys.databases
 }
 
 func (s *Server) newConnection(l *login.Session) *connection {

@@ -75,7 +75,7 @@ func (ch *channel) miss(j *job, l *lookup, mayWait bool) *resultcache.Fill {
 	}
 	lead, leader := ch.server.cache.Begin(l.key, l.database.name, l.entry)
 	// A session that holds locks, or has a reader open, may be what the other fill is waiting for.
-	mayWait = mayWait && !ch.state.InTransaction() && ch.forwarded == 0 && !ch.server.config.Observe
+	mayWait = mayWait && !ch.state.InTransaction() && l.facts.TranCount == 0 && ch.forwarded == 0 && !ch.server.config.Observe
 	if !leader && mayWait {
 		return lead
 	}

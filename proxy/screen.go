@@ -60,8 +60,9 @@ func (ch *channel) screen(j *job, l *lookup) eligibility.Verdict {
 		return c.ClockWord
 	}
 	session := state.ForRules()
-	session.InTransaction = session.InTransaction || j.split.Transaction != 0 && j.reset == 0 && j.owed == nil
-	session.OnlyRead = session.OnlyRead && session.InTransaction == state.InTransaction()
+	if j.split.Transaction != 0 && j.reset == 0 && j.owed == nil && !state.InTransaction() {
+		session.InTransaction, session.OnlyRead = true, false
+	}
 	// Before the first probe, the usual settings are only a guess at those that a batch's SETs are compared with.
 	if verdict := policy.Session(l.query.Statement, session); !verdict.Cacheable() && (facts != nil || verdict.Rule != eligibility.ChangesSession) {
 		return verdict

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"slices"
 	"time"
 
 	"github.com/tdscache/tdscache/internal/catalog"
@@ -13,24 +14,55 @@ const uncertainWriteGrace = 30 * time.Second
 
 // beginWrite counts a request's writes from before it is forwarded.
 func (c *connection) beginWrite(j *job) {
-	ledger := c.server.ledger
-	if ledger == nil || !j.mayWrite {
+	if c.server.ledger == nil {
+		return
+	}
+	if c.beginUnseenCommit(j); !j.mayWrite {
 		return
 	}
 	for _, call := range j.calls {
 		if call.text.Effect.Opaque || call.elsewhere && call.text.MayWrite() {
-			ledger.Begin(&c.write, invalidation.Target{})
+			c.begin(invalidation.Target{})
 		}
 		for _, target := range call.text.Targets {
 			if target.Database != "" {
-				ledger.Begin(&c.write, target)
+				c.begin(target)
 				continue
 			}
-			ledger.Begin(&c.write, invalidation.Target{Database: c.database().folded, Name: target.Name})
+			c.begin(invalidation.Target{Database: c.database().folded, Name: target.Name})
 			if other := c.state.OtherDatabase(); other != "" {
-				ledger.Begin(&c.write, invalidation.Target{Database: c.server.database(other).folded, Name: target.Name})
+				c.begin(invalidation.Target{Database: c.server.database(other).folded, Name: target.Name})
 			}
 		}
+	}
+}
+
+// maxUnsettled bounds a session's memory of its writes. Further ones count against everything.
+const maxUnsettled = 256
+
+func (c *connection) begin(target invalidation.Target) {
+	c.server.ledger.Begin(&c.write, target)
+	if c.unsettled == nil {
+		c.unsettled = map[invalidation.Target]struct{}{}
+	}
+	if len(c.unsettled) >= maxUnsettled {
+		target = invalidation.Target{}
+	}
+	c.unsettled[target] = struct{}{}
+}
+
+// beginUnseenCommit counts earlier writes again for a request that could commit
+// them. On Babelfish, nothing in the replies tells that they were in a transaction.
+func (c *connection) beginUnseenCommit(j *job) {
+	if !c.state.WroteUnseen() && c.unsafe == 0 {
+		clear(c.unsettled)
+	}
+	mayCommit := slices.ContainsFunc(j.calls, func(c call) bool { return c.text.Effect.ChangesSession })
+	if !mayCommit || j.harmless || !c.database().policy().Babelfish {
+		return
+	}
+	for target := range c.unsettled {
+		c.server.ledger.Begin(&c.write, target)
 	}
 }
 

@@ -66,6 +66,9 @@ func (tool replay) play(t *testing.T, b *testbed.Backend, rules string, want int
 	if tool.scratch {
 		source = scratchSource(b)
 	}
+	if source == testbed.Traffic && rules == fabric {
+		want = 0 // each call of a procedure voids everything
+	}
 	p := &player{twins: newTwins(t, b.Bed(t, rules, source.Flag()))}
 	if tool.connect != nil {
 		tool.connect(p)

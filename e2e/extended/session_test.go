@@ -87,7 +87,11 @@ func TestOpenTransaction(t *testing.T) {
 
 	s.Exec(testbed.Raise)
 	equal(t, "total with its own write", s.Relayed(eligibility.UnsafeTransaction, testbed.Total).Value(), "2102.00")
-	s.Both("ROLLBACK", "BEGIN TRAN")
+	s.Both("ROLLBACK")
+	if bed.Platform == testbed.Babelfish { // only a probe can tell that the transaction has ended
+		s.Same(testbed.Total)
+	}
+	s.Both("BEGIN TRAN")
 	s.Same(testbed.Total)
 	equal(t, "total in the next transaction", s.Hit(testbed.Total).Value(), "2101.00")
 
@@ -97,6 +101,16 @@ func TestOpenTransaction(t *testing.T) {
 	refused := bed.Bed(t).Session(t)
 	refused.Both("BEGIN TRAN")
 	refused.Uncached(eligibility.ExplicitTransaction, testbed.Total)
+}
+
+// Babelfish announces neither the start nor the end of a transaction that a batch begins.
+func TestCommitVoidsWhatWasStoredDuringTheTransaction(t *testing.T) {
+	bed := newBed(t, nil, testbed.Traffic.Flag())
+	s, writer := bed.Session(t), bed.Connect(t, bed.Through)
+	writer.Exec("BEGIN TRAN", testbed.Raise)
+	equal(t, "total before the commit", s.Miss(testbed.Total).Value(), "2100.00")
+	writer.Exec("COMMIT")
+	equal(t, "total after the commit", s.Warm(testbed.Total).Value(), "2101.00")
 }
 
 // pyodbc begins a transaction at login, prepares each query, and chains a new transaction to each commit.

@@ -33,6 +33,7 @@ func (s *State) Learn(answer catalog.SessionFacts, wire []byte) {
 	if answer.Database != "" {
 		s.Database, s.resetUnseen = answer.Database, false
 	}
+	s.wroteUnseen = s.wroteUnseen && answer.TranCount > 0
 	options := answer.Options &^ (implicitTransactions | cursorCloseOnCommit | xactAbort)
 	s.facts = &Facts{
 		SessionFacts: answer,
@@ -57,8 +58,8 @@ func (s *State) ForRules() eligibility.Session {
 	if f := s.facts; f != nil {
 		session.Options, session.Language, session.DateFormat, session.DateFirst = f.Options, f.Language, f.DateFormat, f.DateFirst
 		session.Isolation, session.TextSize, session.Impersonated = eligibility.Isolation(f.Isolation), int(f.TextSize), f.Impersonated
-		if f.TranCount > 0 && !s.transaction.open { // one that was never announced has an unknown past
-			session.InTransaction, session.OnlyRead = true, false
+		if f.TranCount > 0 && !s.transaction.open || f.TranCount > 1 { // it may have begun unannounced
+			session.InTransaction, session.OnlyRead = true, session.OnlyRead && !s.wroteUnseen
 		}
 	}
 	return session

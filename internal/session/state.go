@@ -32,6 +32,9 @@ type State struct {
 	contextClear bool
 	// temporaries: a request since the last reset may have left a temporary table.
 	temporaries bool
+	// wroteUnseen: a write has run outside any announced transaction, and no probe has since
+	// found the session outside one. Babelfish does not announce those that a batch begins.
+	wroteUnseen bool
 
 	transaction transaction
 	tracked     trackedOptions
@@ -74,6 +77,9 @@ func (s *State) Descriptor() uint64 { return s.transaction.descriptor }
 
 // Wrote reports whether the open transaction may have written.
 func (s *State) Wrote() bool { return s.transaction.wrote }
+
+// WroteUnseen reports whether a transaction that was never announced may hold a write.
+func (s *State) WroteUnseen() bool { return s.wroteUnseen }
 
 // ContextClear reports that the session context is known to hold no client_correlation_id.
 func (s *State) ContextClear() bool { return s.contextClear }
@@ -149,11 +155,14 @@ func (s *State) Ran(o Outcome) {
 	// Even a SELECT can change settings, through a function such as Babelfish's
 	// set_config. The facts may still refuse a query, but no longer admit one.
 	s.untouched, s.trusted, s.confirmed = false, false, nil
-	if o.Effect.ChangesSession {
+	// Under IMPLICIT_TRANSACTIONS any query may have opened a transaction, unannounced.
+	if o.Effect.ChangesSession || s.facts != nil && s.facts.Options&implicitTransactions != 0 {
 		s.forget()
 	}
 	if o.MayWrite && s.transaction.open {
 		s.transaction.wrote = true
+	} else if o.MayWrite {
+		s.wroteUnseen = true
 	}
 	if o.mayLeaveObjects() {
 		s.contextClear, s.temporaries = false, true
