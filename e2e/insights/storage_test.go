@@ -102,7 +102,8 @@ func TestSecretsLeaveNoTrace(t *testing.T) {
 func TestHistoryWithoutLiterals(t *testing.T) {
 	bed := testbed.New(t, "--history-literals=false")
 	s := bed.Session(t)
-	s.Warm("SELECT id FROM dbo.stores WHERE region <> 'diagnosis' AND id < 987654321 ORDER BY id /* diagnosis */ OPTION (LABEL = 'diagnosis')")
+	s.Warm("SELECT id FROM dbo.stores WHERE region <> 'diagnosis' AND id < 987654321 ORDER BY id /* diagnosis */")
+	s.Same(byClock + " OPTION (LABEL = 'diagnosis')")
 	s.Miss("SELECT id FROM dbo.stores WHERE region = 'diagnosis' AND GETDATE() IS NULL")
 	s.Run("SELECT 1 'diagnosis' 'diagnosis' 987654321")
 	s.Run("SELECT 'diagnosis")

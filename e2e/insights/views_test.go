@@ -14,7 +14,7 @@ func TestViews(t *testing.T) {
 	bed := testbed.New(t, "--node", "one")
 	s := bed.Session(t, app("Report"), testbed.With("workstation id", "desk-7"))
 	byStore := func(id int) string {
-		return fmt.Sprintf("SELECT SUM(amount) AS total FROM dbo.sales WHERE store_id = %d OPTION (LABEL = 'By store')", id)
+		return fmt.Sprintf("SELECT SUM(amount) AS total FROM dbo.sales WHERE store_id = %d", id)
 	}
 	spid := s.Value("SELECT @@SPID")
 	s.Warm(byStore(1))
@@ -24,9 +24,14 @@ func TestViews(t *testing.T) {
 	misses := 2 + s.Excused
 	c := bed.Connect(t, bed.Through)
 
-	t.Run("label and query_hash", func(t *testing.T) {
-		expectRows(t, c, "SELECT label, COUNT(DISTINCT query_hash), COUNT(DISTINCT command), SUM(CASE WHEN result_cache_hit = 2 THEN 1 ELSE 0 END) FROM "+
-			requests+" WHERE label = 'BY STORE' GROUP BY label", "[[By store 1 2 2]]")
+	t.Run("label", func(t *testing.T) {
+		// Babelfish rejects the hint, and the failed request has its label all the same.
+		bed.Session(t).Same(byClock + " OPTION (LABEL = 'So far')")
+		expectRows(t, c, "SELECT label FROM "+requests+" WHERE label = 'SO FAR'", "[[So far]]")
+	})
+	t.Run("query_hash", func(t *testing.T) {
+		expectRows(t, c, "SELECT COUNT(DISTINCT query_hash), COUNT(DISTINCT command), SUM(CASE WHEN result_cache_hit = 2 THEN 1 ELSE 0 END) FROM "+
+			requests+" WHERE program_name = 'report' AND command LIKE '%store_id%'", "[[1 2 2]]")
 		expectRows(t, c, "SELECT COUNT(DISTINCT query_hash) FROM "+requests+" WHERE program_name = 'report'", "[[3]]")
 	})
 	t.Run("sessions", func(t *testing.T) {
@@ -44,7 +49,7 @@ func TestViews(t *testing.T) {
 		const both = ` FROM queryinsights.frequently_run_queries f JOIN queryinsights.long_running_queries l ON l.query_hash = f.query_hash
 			WHERE f.last_run_command LIKE @p1`
 		expectRows(t, c, "SELECT f.number_of_runs, l.number_of_runs, f.number_of_cache_hits, l.last_run_command"+both,
-			fmt.Sprintf("[[%d %[1]d 2 %s]]", 2+misses, byStore(2)), "%store_id%")
+			fmt.Sprintf("[[%d %[1]d 2 %s]]", 2+misses, byStore(2)), "%store_id = 2")
 		expectRows(t, c, "SELECT f.number_of_successful_runs, f.number_of_failed_runs"+both, "[[0 1]]", "%nowhere")
 	})
 	t.Run("entries", func(t *testing.T) {
