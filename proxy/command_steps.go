@@ -114,6 +114,10 @@ func (s *script) queryInsights(step *commands.Step) error {
 		layout, _ := request.LayoutOf(calls[0].ID)
 		query.Params = calls[0].Params[min(layout.Values, len(calls[0].Params)):]
 	}
+	asker := insights.Viewer{Login: viewer.Login, AllRowsOf: viewer.AllRowsOf}
+	if viewer.Login != "" {
+		asker.Session = s.ch.history
+	}
 	ctx, cancel := context.WithCancel(s.ch.server.ctx)
 	defer cancel()
 	var tokens []byte
@@ -121,7 +125,7 @@ func (s *script) queryInsights(step *commands.Step) error {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		tokens, count, err = s.ch.server.history.Query(ctx, insights.Viewer{Login: viewer.Login, Session: s.ch.history, AllRowsOf: viewer.AllRowsOf}, query)
+		tokens, count, err = s.ch.server.history.Query(ctx, asker, query)
 	}()
 	s.fatal = s.ch.await(done, nil)
 	cancel()

@@ -37,7 +37,9 @@ ORDER BY n.i, c.column_id`
 const sqlServerMayAlter = `SELECT d.name, COALESCE(HAS_PERMS_BY_NAME(QUOTENAME(d.name), 'DATABASE', 'ALTER'), 0)
 FROM sys.databases AS d WHERE d.name = {database}`
 
-const sqlServerViewer = `SELECT ORIGINAL_LOGIN(), COALESCE(HAS_PERMS_BY_NAME(NULL, NULL, 'VIEW SERVER STATE'), 0);
+// Under EXECUTE AS, one login serves many people, so its requests are nobody's own.
+const sqlServerViewer = `SELECT CASE WHEN SUSER_SNAME() = ORIGINAL_LOGIN() THEN ORIGINAL_LOGIN() ELSE N'' END,
+  COALESCE(HAS_PERMS_BY_NAME(NULL, NULL, 'VIEW SERVER STATE'), 0);
 SELECT d.name FROM sys.databases AS d
 WHERE HAS_PERMS_BY_NAME(QUOTENAME(d.name), 'DATABASE', 'VIEW DATABASE STATE') = 1 OR HAS_PERMS_BY_NAME(QUOTENAME(d.name), 'DATABASE', 'ALTER') = 1
 ORDER BY d.name`

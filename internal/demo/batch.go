@@ -245,7 +245,6 @@ func (s *session) command(st tsql.Statement) error {
 		return s.impersonate(st)
 	case *tsql.Revert:
 		return s.revert()
-		return nil
 	case *tsql.BulkLoad:
 		return s.expectBulk(st)
 	}

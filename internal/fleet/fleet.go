@@ -163,10 +163,10 @@ func (f *Fleet) try(limit time.Duration, call func(context.Context) error) error
 	return err
 }
 
-// unreachable is false for an error that Redis itself sent, such as being out of memory.
+// unreachable is false for an error that Redis itself sent, such as being out of memory, unless it then serves nothing at all.
 func unreachable(err error) bool {
 	_, sent := errors.AsType[redis.Error](err)
-	return err != nil && !sent
+	return err != nil && (!sent || redis.IsAuthError(err) || redis.IsLoadingError(err) || redis.IsClusterDownError(err))
 }
 
 // warn logs once for a spell of one trouble.

@@ -94,9 +94,13 @@ func TestQueriesAreBounded(t *testing.T) {
 }
 
 func readDocs(t *testing.T) string {
-	page, err := os.ReadFile("../../docs/insights.md")
-	must(t, err)
-	return string(page)
+	var text string
+	for _, name := range []string{"insights.md", "storage.md"} {
+		page, err := os.ReadFile("../../docs/" + name)
+		must(t, err)
+		text += string(page)
+	}
+	return text
 }
 
 func TestDocumentedExamplesReturnRows(t *testing.T) {

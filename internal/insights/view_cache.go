@@ -41,7 +41,9 @@ func (r *reader) entries() (list []*entryRow, _ error) {
 	}
 	now := opts.Now()
 	add := func(e Entry, node string) {
-		if r.isLogin(e.Login) || r.overseesDatabase(e.Database) {
+		// An entry has no SID, and another database may have a contained user of the same name.
+		own := r.isLogin(e.Login) && (r.Session == nil || strings.EqualFold(e.Database, r.own.Database))
+		if own || r.overseesDatabase(e.Database) {
 			list = append(list, &entryRow{e, node, now.Sub(e.Created)})
 		}
 	}
