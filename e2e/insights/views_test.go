@@ -137,3 +137,15 @@ func TestImpersonationShowsNoOtherDatabase(t *testing.T) {
 	ann.Exec("EXECUTE AS USER = 'dbo'")
 	expectRows(t, ann, "SELECT command FROM "+requests+" WHERE database_name = 'master'", "[]")
 }
+
+func TestImpersonatedUserSeesNoneOfTheLoginsRows(t *testing.T) {
+	const secret = "SELECT command FROM " + requests + " WHERE command = 'SELECT 1 AS earlier'"
+	bed := testbed.New(t)
+	bed.Need(t, testbed.ExecuteAs)
+	bed.NewLogin(t, "ann")
+	service := bed.Connect(t, bed.Through)
+	service.Query("SELECT 1 AS earlier")
+	expectRows(t, service, secret, "[[SELECT 1 AS earlier]]")
+	service.Exec("EXECUTE AS USER = 'ann'")
+	expectRows(t, service, secret, "[]")
+}

@@ -52,7 +52,8 @@ func (m *memory) rows(ctx context.Context, q Querier, table Ref, s size, wanted 
 		return last.rows, nil
 	}
 	rows, err := countRows(ctx, q, table, wanted)
-	if err != nil || rows < worthRemembering {
+	// A table just short of wanted can get there without its storage growing.
+	if err != nil || rows < worthRemembering || rows < wanted && rows > wanted*9/10 {
 		return rows, err
 	}
 	m.mu.Lock()
