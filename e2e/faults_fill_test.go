@@ -225,13 +225,13 @@ func TestFault25SessionStateReplayed(t *testing.T) {
 			for _, w := range []*testbed.Wire{proxied, direct} {
 				// The second session's first handle means another statement.
 				for range others {
-					prepare(t, w, tds.ProcPrepExec, "SELECT @n AS n", number(1))
+					prepare(t, w, tds.ProcPrepExec, "SELECT @n AS n", named(1))
 				}
 				var reply tds.Reply
-				handles[w], reply = prepare(t, w, tds.ProcPrepExec, some, number(2))
+				handles[w], reply = prepare(t, w, tds.ProcPrepExec, some, named(2))
 				equal(t, "rows", len(reply.Results[0].Rows), 2)
 			}
-			wireHit(t, bed, proxied, direct, func(w *testbed.Wire) tds.Reply { return w.Call(tds.ProcExecute, handles[w], number(int64(3+others))) })
+			wireHit(t, bed, proxied, direct, func(w *testbed.Wire) tds.Reply { return w.Call(tds.ProcExecute, handles[w], named(int64(3+others))) })
 		}
 	})
 	t.Run("row count", func(t *testing.T) {

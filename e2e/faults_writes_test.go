@@ -88,6 +88,13 @@ func text(s string) tds.Param {
 }
 func number(n int64) tds.Param { return tds.Param{Type: tds.MustType("int"), Value: tds.Int(n)} }
 
+// named is the value of @n. Babelfish takes none by position.
+func named(n int64) tds.Param {
+	value := number(n)
+	value.Name = "@n"
+	return value
+}
+
 // prepare calls sp_prepare or sp_prepexec, and returns the handle with the reply.
 func prepare(t *testing.T, w *testbed.Wire, proc tds.ProcID, statement string, rest ...tds.Param) (tds.Param, tds.Reply) {
 	t.Helper()
@@ -103,7 +110,7 @@ func TestFault15PreparedWriteReused(t *testing.T) {
 		s, w := bed.Session(t), bed.Wire(t, nil, bed.Through)
 		handle, _ := prepare(t, w, tds.ProcPrepare, "UPDATE dbo.sales SET amount = amount + @n WHERE id = 1", number(1))
 		for range 2 {
-			changes(t, s, total, func() { s.Write(func() { must(t, w.Call(tds.ProcExecute, handle, number(5)).Err()) }) })
+			changes(t, s, total, func() { s.Write(func() { must(t, w.Call(tds.ProcExecute, handle, named(5)).Err()) }) })
 		}
 	})
 }

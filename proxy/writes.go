@@ -101,9 +101,6 @@ func (c *connection) endWrite() {
 // mayWriteBySelect keeps a transaction from counting as read-only on Babelfish, where
 // a function, also one inside a view, can write. SQL Server's functions cannot.
 func (c *connection) mayWriteBySelect(j *job, text *request.Text) bool {
-	if j.harmless || !c.state.InTransaction() {
-		return false
-	}
 	platform := c.server.platform.Load()
-	return (platform == nil || *platform == catalog.Babelfish) && text.Query(true).MayCall
+	return !j.harmless && (platform == nil || *platform == catalog.Babelfish) && text.Query(true).MayCall
 }
