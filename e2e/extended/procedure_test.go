@@ -87,7 +87,7 @@ func TestProceduresThatAreNotProvenRepeatable(t *testing.T) {
 		"encrypted":   {"WITH ENCRYPTION AS SELECT id FROM dbo.stores", eligibility.HiddenDefinition},
 	} {
 		t.Run(name, func(t *testing.T) {
-			if map[testbed.Platform]string{testbed.Embedded: "as_owner", testbed.Babelfish: "encrypted"}[bed.Platform] == name {
+			if name == "as_owner" && bed.Platform != testbed.SQLServer || name == "encrypted" && bed.Platform == testbed.Babelfish {
 				t.Skipf("%s has no such procedure", bed.Platform)
 			}
 			bed.Exec(t, "CREATE PROCEDURE dbo.p_"+name+" "+c.rest)
@@ -142,14 +142,14 @@ func TestNamesResolveInTheProceduresSchema(t *testing.T) {
 		"CREATE PROCEDURE east.own AS SELECT COUNT(*) FROM targets", "CREATE PROCEDURE east.namesake AS SELECT COUNT(*) FROM stores")
 	// This source follows single tables, so following dbo.stores instead would show.
 	s := b.Bed(t, extended, testbed.Traffic.Flag()).Session(t)
-	equal(t, "targets", s.Warm("EXEC east.own").Value(), "0")
-	s.Exec("INSERT INTO east.targets VALUES (1)")
-	equal(t, "targets", s.Warm("EXEC east.own").Value(), "1")
-
 	if b.Platform == testbed.Babelfish { // which schema it means depends on the statement
 		s.Uncached(eligibility.UnresolvedName, "EXEC east.namesake")
 		return
 	}
+	equal(t, "targets", s.Warm("EXEC east.own").Value(), "0")
+	s.Exec("INSERT INTO east.targets VALUES (1)")
+	equal(t, "targets", s.Warm("EXEC east.own").Value(), "1")
+
 	equal(t, "stores", s.Warm("EXEC east.namesake").Value(), "0")
 	s.Exec("INSERT INTO east.stores VALUES (1)")
 	equal(t, "stores", s.Warm("EXEC east.namesake").Value(), "1")

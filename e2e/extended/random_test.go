@@ -105,7 +105,8 @@ func (g *traffic) step() {
 			g.failures++
 			g.errors[reply.Err().Error()]++
 		}
-		if g.IntN(20) == 0 {
+		// On Babelfish an error leaves @@ROWCOUNT as it was, which shows the count of the proxy's probe.
+		if g.IntN(20) == 0 && (reply.Err() == nil || g.bed.Platform != testbed.Babelfish) {
 			g.send(session, batch("SELECT @@ROWCOUNT, @@ERROR"))
 		}
 	}

@@ -119,7 +119,7 @@ const babelfishScope = `SET ROWCOUNT 0; `
 
 // set_config reaches settings that no SET statement does.
 const babelfishSettings = `SELECT @@OPTIONS, @@TRANCOUNT, @@LANGUAGE, @@DATEFIRST, current_setting('babelfishpg_tsql.textsize'),
-  CONCAT_WS('; ', current_setting('TimeZone'), current_setting('DateStyle'), current_setting('search_path'), current_setting('babelfishpg_tsql.rowcount'))`
+  CONCAT_WS('; ', current_setting('TimeZone'), current_setting('DateStyle'), current_setting('search_path'), REPLACE(current_setting('babelfishpg_tsql.rowcount'), '2147483647', '0'))`
 
 // SET DATEFORMAT is ignored, and sys.dm_exec_sessions, which reads every session, always says ymd.
 const babelfishSession = `SELECT DB_NAME(), SUSER_SNAME(), SUSER_SNAME(), USER_NAME(), 0, ` + babelfishUpdateability + `, ` + serverNameSQL + `, 'ymd',
