@@ -76,7 +76,7 @@ func TestProbeSeesImpersonation(t *testing.T) {
 	f.Need(t, testbed.ExecuteAs)
 	f.NewLogin(t, "ann")
 	f.exec("EXECUTE AS USER = 'ann'")
-	equal(t, "viewer", get(ViewerRights(t.Context(), f.admin, f.admin.platform))(t).Login, f.admin.login)
+	equal(t, "the login whose rows are the viewer's own", get(ViewerRights(t.Context(), f.admin, f.admin.platform))(t).Login, "")
 	facts := probe(t, f.admin).Session
 	if !facts.Impersonated || facts.User != "ann" {
 		t.Errorf("facts = %+v", facts)

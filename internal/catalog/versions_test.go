@@ -67,7 +67,7 @@ func TestTrackingNeedsItsGrants(t *testing.T) {
 	equal(t, "versions with grants", len(get(db.TrackedVersions(t.Context(), tables()))(t)), 1)
 }
 
-// Each reply is: the current version / the table's id, latest change and whether it has rows / its epoch and oldest valid version.
+// Each reply is: the current version / the table's id, latest change, whether it has rows and its empty partitions / its epoch and oldest valid version.
 func TestCursor(t *testing.T) {
 	q := &script{}
 	m := newMemory("")
@@ -77,14 +77,15 @@ func TestCursor(t *testing.T) {
 		since   string
 		want    Version
 	}{
-		{"first read", []string{"10/1,7,1/1,e,0"}, "0", Version{Token: "e 0 7 true"}},
-		{"11 commits just after the changes were read", []string{"10/1,0,1/1,e,0"}, "10", Version{Token: "e 0 7 true"}},
-		{"so the next read finds it", []string{"12/1,11,1/1,e,0"}, "10", Version{Token: "e 0 11 true"}},
-		{"14 is seen while 13 may not be", []string{"12/1,14,1/1,e,0"}, "12", Version{Token: "e 0 14 true", Busy: true}},
-		{"both have settled", []string{"14/1,14,1/1,e,0"}, "12", Version{Token: "e 0 14 true"}},
-		{"clean-up removed an unread change", []string{"30/1,0,1/1,e,20"}, "14", Version{Token: "e 20 20 true"}},
-		{"versions were rewound", []string{"5/1,0,1/1,e,0", "5/1,3,1/1,e,0"}, "0", Version{Token: "e 0 3 true"}},
-		{"tracking was enabled again", []string{"6/1,0,1/1,f,1", "6/1,2,1/1,f,1"}, "0", Version{Token: "f 1 2 true"}},
+		{"first read", []string{"10/1,7,1,0/1,e,0"}, "0", Version{Token: "e 0 7 true 0"}},
+		{"11 commits just after the changes were read", []string{"10/1,0,1,0/1,e,0"}, "10", Version{Token: "e 0 7 true 0"}},
+		{"so the next read finds it", []string{"12/1,11,1,0/1,e,0"}, "10", Version{Token: "e 0 11 true 0"}},
+		{"14 is seen while 13 may not be", []string{"12/1,14,1,0/1,e,0"}, "12", Version{Token: "e 0 14 true 0", Busy: true}},
+		{"both have settled", []string{"14/1,14,1,0/1,e,0"}, "12", Version{Token: "e 0 14 true 0"}},
+		{"clean-up removed an unread change", []string{"30/1,0,1,0/1,e,20"}, "14", Version{Token: "e 20 20 true 0"}},
+		{"a partition was truncated", []string{"30/1,0,1,1/1,e,20"}, "30", Version{Token: "e 20 20 true 1"}},
+		{"versions were rewound", []string{"5/1,0,1,0/1,e,0", "5/1,3,1,0/1,e,0"}, "0", Version{Token: "e 0 3 true 0"}},
+		{"tracking was enabled again", []string{"6/1,0,1,0/1,f,1", "6/1,2,1,0/1,f,1"}, "0", Version{Token: "f 1 2 true 0"}},
 	} {
 		q.replies = append(q.replies, step.replies...)
 		equal(t, step.what, get(m.trackedVersions(t.Context(), q, []Table{{ID: 1, Schema: "s", Name: "t"}}))(t)[1], step.want)
@@ -92,7 +93,7 @@ func TestCursor(t *testing.T) {
 			t.Errorf("%s: did not read since %s:\n%s", step.what, step.since, batch)
 		}
 	}
-	for reply, want := range map[string]string{"6/2,0,1/1,f,1": "another table", "6/1,0,1/": "lost its Change Tracking", "NULL/1,0,1/1,f,1": "NULL"} {
+	for reply, want := range map[string]string{"6/2,0,1,0/1,f,1": "another table", "6/1,0,1,0/": "lost its Change Tracking", "NULL/1,0,1,0/1,f,1": "NULL"} {
 		_, err := m.trackedVersions(t.Context(), &script{replies: []string{reply}}, []Table{{ID: 1}})
 		mentions(t, err, want)
 	}
