@@ -102,6 +102,9 @@ func TestRecreatedAndShadowingTables(t *testing.T) {
 			admin.Exec("DROP TABLE dbo.stores", "CREATE TABLE dbo.stores (id int NOT NULL, region varchar(20) NOT NULL)")
 		})
 
+		if bed.Platform == testbed.Babelfish {
+			return // a name is not looked for in dbo after a user's own schema, so nothing can shadow it
+		}
 		ann := reader(t, bed.Backend, "ann", "dbo.sales")
 		admin.Exec("CREATE SCHEMA own", "ALTER USER ann WITH DEFAULT_SCHEMA = own")
 		changes(t, bed.Session(t, ann), "SELECT COUNT(*) AS n FROM sales", func() {

@@ -24,6 +24,9 @@ func TestPolicyAddedDuringAFillDropsIt(t *testing.T) {
 func TestShadowingTableCreatedDuringAFillPoisonsNobody(t *testing.T) {
 	const count = "SELECT COUNT(*) AS counted FROM sales"
 	bed := testbed.New(t, "--changes", "proxy")
+	if bed.Platform == testbed.Babelfish {
+		t.Skip("Babelfish does not look for a name in dbo after a user's own schema")
+	}
 	login := reader(t, bed.Backend, "ann", "dbo.sales")
 	bed.Exec(t, "CREATE SCHEMA own", "ALTER USER ann WITH DEFAULT_SCHEMA = own")
 	ann := bed.Session(t, login)

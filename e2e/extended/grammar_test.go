@@ -55,11 +55,11 @@ func (g *traffic) selection() string {
 func (g *traffic) newQuery() request {
 	n := 1 + g.IntN(3)
 	text := g.selection()
-	literal := strings.ReplaceAll(text, "@n", strconv.Itoa(n))
+	literal, positional := strings.ReplaceAll(text, "@n", strconv.Itoa(n)), strings.ReplaceAll(text, "@n", "@P1")
 	return pick(g,
 		batch(literal), batch(literal), batch(literal),
 		executeSQL(text, integer("@n", n)), executeSQL(text, integer("@n", n)),
-		prepared(0, text, integer("@n", n)), prepared(1, text, integer("@n", n)),
+		prepared(0, positional, integer("@P1", n)), prepared(1, positional, integer("@P1", n)),
 		batch(fmt.Sprintf("DECLARE @n int = %d; %s; %s", n, text, g.selection())),
 		batch(pick(g, "SET NOCOUNT ON; ", "SET NOCOUNT OFF; ", "SET DATEFIRST 7; ")+literal),
 		batch(correlated(g.IntN(1000), literal)),

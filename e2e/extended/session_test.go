@@ -21,7 +21,7 @@ func TestSettingsAreInTheKey(t *testing.T) {
 	} {
 		t.Run(set, func(t *testing.T) {
 			if bed.Platform == testbed.Babelfish && (set == "SET LANGUAGE British" || set == "SET DATEFORMAT dmy") {
-				t.Skip("Babelfish has one language and one date format")
+				t.Skip("this query is written for SQL Server's reading of dates")
 			}
 			usual, s, other := bed.Session(t), bed.Session(t), bed.Session(t)
 			before := usual.Warm(query)
@@ -43,6 +43,7 @@ func TestSettingsAreInTheKey(t *testing.T) {
 
 func TestRowCountThatIsNotKnown(t *testing.T) {
 	s := newBed(t, nil).Session(t)
+	s.Both("SET ROWCOUNT 0")
 	s.Warm(testbed.Stores)
 	s.Both("DECLARE @n int = 2; SET ROWCOUNT @n")
 	s.Uncached(eligibility.SessionMode, testbed.Stores)
