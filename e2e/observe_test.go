@@ -31,7 +31,7 @@ func TestObserveReportsDifferences(t *testing.T) {
 	s := bed.Session(t)
 	s.Exec("CREATE TABLE dbo.heap (id int NOT NULL, region varchar(20) NOT NULL)", "INSERT INTO dbo.heap (id, region) VALUES (1, 'a'), (2, 'b')")
 	before := s.Miss(unordered)
-	s.Direct.Exec("TRUNCATE TABLE dbo.heap", "INSERT INTO dbo.heap (id, region) VALUES (2, 'b'), (1, 'a')")
+	s.Direct.Exec("DELETE FROM dbo.heap", "INSERT INTO dbo.heap (id, region) VALUES (2, 'b'), (1, 'a')")
 	if s.Miss(unordered).Same(before) {
 		t.Fatal("the rows came in the same order")
 	}
