@@ -137,9 +137,10 @@ func (p *prober) probeSession(platform catalog.Platform) error {
 // cannot tell apart the users of one name in two contained databases.
 func (ch *channel) learnUser(j *job) error {
 	p := prober{ch: ch, j: j}
-	if name, sid, err := catalog.Identity(ch.server.ctx, &p); err == nil {
+	if name, sid, spid, err := catalog.Identity(ch.server.ctx, &p); err == nil {
 		ch.identify(name)
 		ch.history.SetLogin(name, []byte(sid))
+		ch.history.SetSPID(spid)
 	}
 	ch.userAsked = p.fatal == nil
 	return p.fatal

@@ -76,6 +76,11 @@ func (s *Session) SetLogin(name string, sid []byte) {
 	s.update(func(state *sessionState) { state.Login, state.sid = name, string(sid) })
 }
 
+// SetSPID gives the backend's id of the session.
+func (s *Session) SetSPID(spid int) {
+	s.update(func(state *sessionState) { state.BackendSPID = spid })
+}
+
 // SetDatabase notes that the session now uses another database.
 func (s *Session) SetDatabase(name string) {
 	s.update(func(state *sessionState) { state.Database = name })
