@@ -125,7 +125,7 @@ func (f *fill) judge(j *job, reply *summary, cost time.Duration) eligibility.Ver
 			if column.Flags&tds.ColumnEncrypted != 0 {
 				return eligibility.Verdict{Rule: eligibility.EncryptedColumn}
 			}
-			result.Types = append(result.Types, typeName(column.Type))
+			result.Types = append(result.Types, column.Type.SQLName())
 		}
 	}
 	switch c := j.calls[0]; {
@@ -138,13 +138,6 @@ func (f *fill) judge(j *job, reply *summary, cost time.Duration) eligibility.Ver
 		return cacheable
 	}
 	return f.detected.policy.Result(f.state.Rules, result)
-}
-
-func typeName(t tds.TypeInfo) string {
-	if t.ID == tds.TypeUDT {
-		return "udt"
-	}
-	return t.SQLName()
 }
 
 // verify makes sure that the query ran on the objects that were judged. Data may
