@@ -104,4 +104,7 @@ type Needs struct {
 	// NoTemporaryTables: a procedure drops a temporary table if there is one, which
 	// could be its caller's. It may hit or be stored only in a session that has none.
 	NoTemporaryTables bool
+	// NoTransaction: a procedure sets an isolation level above READ COMMITTED, whose
+	// locks or snapshot would last as long as its caller's transaction.
+	NoTransaction bool
 }

@@ -8,10 +8,7 @@ import (
 	"github.com/tdscache/tdscache/internal/tsql"
 )
 
-const (
-	implicitTransactions = 2 // its bit of @@OPTIONS
-	isolationLevel       = "TRANSACTION ISOLATION LEVEL"
-)
+const isolationLevel = "TRANSACTION ISOLATION LEVEL"
 
 // switches are the ON/OFF options of @@OPTIONS. Drivers and SSMS differ on those
 // without a default here, so either value counts as the default.
@@ -21,19 +18,19 @@ var switches = []struct {
 	standard string
 	advice   string
 }{
-	{name: "CURSOR_CLOSE_ON_COMMIT", bit: 4},
-	{name: "ANSI_WARNINGS", bit: 8, standard: "ON"},
-	{name: "ANSI_PADDING", bit: 16, standard: "ON"},
-	{name: "ANSI_NULLS", bit: 32, standard: "ON"},
-	{name: "ARITHABORT", bit: 64},
-	{name: "ARITHIGNORE", bit: 128, standard: "OFF"},
-	{name: "QUOTED_IDENTIFIER", bit: 256, standard: "ON", advice: "; sqlcmd -I turns it on"},
-	{name: "NOCOUNT", bit: 512},
-	{name: "ANSI_NULL_DFLT_ON", bit: 1024},
-	{name: "ANSI_NULL_DFLT_OFF", bit: 2048},
-	{name: "CONCAT_NULL_YIELDS_NULL", bit: 4096, standard: "ON"},
-	{name: "NUMERIC_ROUNDABORT", bit: 8192, standard: "OFF"},
-	{name: "XACT_ABORT", bit: 16384},
+	{name: "CURSOR_CLOSE_ON_COMMIT", bit: tsql.CursorCloseOnCommitBit},
+	{name: "ANSI_WARNINGS", bit: tsql.ANSIWarningsBit, standard: "ON"},
+	{name: "ANSI_PADDING", bit: tsql.ANSIPaddingBit, standard: "ON"},
+	{name: "ANSI_NULLS", bit: tsql.ANSINullsBit, standard: "ON"},
+	{name: "ARITHABORT", bit: tsql.ArithAbortBit},
+	{name: "ARITHIGNORE", bit: tsql.ArithIgnoreBit, standard: "OFF"},
+	{name: "QUOTED_IDENTIFIER", bit: tsql.QuotedIdentifierBit, standard: "ON", advice: "; sqlcmd -I turns it on"},
+	{name: "NOCOUNT", bit: tsql.NoCountBit},
+	{name: "ANSI_NULL_DFLT_ON", bit: tsql.ANSINullDefaultOnBit},
+	{name: "ANSI_NULL_DFLT_OFF", bit: tsql.ANSINullDefaultOffBit},
+	{name: "CONCAT_NULL_YIELDS_NULL", bit: tsql.ConcatNullYieldsNullBit, standard: "ON"},
+	{name: "NUMERIC_ROUNDABORT", bit: tsql.NumericRoundAbortBit, standard: "OFF"},
+	{name: "XACT_ABORT", bit: tsql.XactAbortBit},
 }
 
 // modes are the options that rule a session out while they are ON.
@@ -57,7 +54,7 @@ var sessionRules = []struct {
 		return s.InTransaction && (!s.OnlyRead || s.Isolation != ReadCommitted), ""
 	}},
 	{ImplicitTransaction, func(s Session, _ bool) (bool, string) {
-		return !s.InTransaction && s.Options&implicitTransactions != 0, ""
+		return !s.InTransaction && s.Options&tsql.ImplicitTransactionsBit != 0, ""
 	}},
 	{SessionMode, func(s Session, _ bool) (bool, string) { return len(s.Modes) > 0, strings.Join(s.Modes, ", ") }},
 	{SessionMode, func(s Session, _ bool) (bool, string) { return s.RowCount < 0, "ROWCOUNT" }},
@@ -136,7 +133,10 @@ func (r *reader) set(n *tsql.Setting) {
 	switch {
 	case r.inModule && (known || slices.Contains([]string{"LANGUAGE", "LOCK_TIMEOUT", "DEADLOCK_PRIORITY"}, set.name)):
 		// The server undoes these when the module returns, but Babelfish keeps the isolation level.
-		r.setsIsolation = r.setsIsolation || set.name == isolationLevel
+		if set.name == isolationLevel {
+			r.setsIsolation = true
+			r.needs.NoTransaction = r.needs.NoTransaction || value != isolationNames[ReadUncommitted] && value != isolationNames[ReadCommitted]
+		}
 	case known && value != "":
 		r.sets = append(r.sets, set)
 	default:

@@ -179,6 +179,7 @@ func (n Needs) and(more Needs) Needs {
 		DirtyReads:          n.DirtyReads || more.DirtyReads,
 		ClearsCorrelationID: n.ClearsCorrelationID || more.ClearsCorrelationID,
 		NoTemporaryTables:   n.NoTemporaryTables || more.NoTemporaryTables,
+		NoTransaction:       n.NoTransaction || more.NoTransaction,
 	}
 }
 

@@ -129,6 +129,8 @@ func TestNeeds(t *testing.T) {
 		{where("d = CAST(GETDATE() AS date)"), Needs{LocalDate: true}},
 		{view("SELECT YEAR(GETUTCDATE()) a FROM sales WITH (NOLOCK)"), Needs{UTCDate: true, DirtyReads: true}},
 		{procedure("SET TRANSACTION ISOLATION LEVEL READ UNCOMMITTED " + plain), Needs{PerPrincipal: true, DirtyReads: true}},
+		{procedure("SET TRANSACTION ISOLATION LEVEL READ COMMITTED " + plain), Needs{PerPrincipal: true}},
+		{procedure("SET TRANSACTION ISOLATION LEVEL SNAPSHOT " + plain), Needs{PerPrincipal: true, NoTransaction: true}},
 		{procedure("DROP TABLE IF EXISTS #t " + plain), Needs{PerPrincipal: true, NoTemporaryTables: true}},
 		{procedure("IF OBJECT_ID('tempdb..#t') IS NOT NULL DROP TABLE #t " + plain), Needs{PerPrincipal: true, NoTemporaryTables: true}},
 		{procedure("SELECT id INTO #t FROM sales DROP TABLE IF EXISTS #t " + plain), Needs{PerPrincipal: true}},

@@ -58,6 +58,16 @@ func (t *Tracker) Versions(ctx context.Context, r *Reading, source Source, table
 	return v, nil
 }
 
+// Uncommitted returns the versions for a query that sees uncommitted rows. A source
+// that moves only at a commit cannot vouch for those, so the database's token joins it.
+func (v Versions) Uncommitted(r *Reading) Versions {
+	if slices.Contains(v.Sources, ChangeTracking) || slices.Contains(v.Sources, VersionTable) {
+		v.data = digestOf(string(v.data[:]), r.pulse.Data)
+		v.Busy, v.DatabaseWide = v.Busy || !r.settled, true
+	}
+	return v
+}
+
 // ownVersions asks the per-table source, if the setting has one.
 func (t *Tracker) ownVersions(ctx context.Context, r *Reading, source Source, tables []Table) (map[int64]Version, Source, error) {
 	if source == Log || source == Proxy || len(tables) == 0 {

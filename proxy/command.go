@@ -117,7 +117,7 @@ func (s *script) forward(step *commands.Step) error {
 		reply = &ex.summary
 	}
 	ch.ran(part, reply, err != nil)
-	doneSize := len(tds.Done{}.Append(nil, ch.login.Dialect))
+	doneSize := ch.doneSize()
 	if err != nil || len(ex.payload) > keepReply || len(ex.payload) < doneSize {
 		j.owed, s.fatal = append(j.owed, part.owed...), err
 		return errors.New("the statements beside a tdscache command returned more than 16 MiB; send the command alone")

@@ -86,6 +86,9 @@ func (c *connection) database() *database {
 	return c.current
 }
 
+// doneSize is the length of the token that ends every reply.
+func (c *connection) doneSize() int { return len(tds.Done{}.Append(nil, c.login.Dialect)) }
+
 func (c *connection) serve() {
 	client, backend := c.login.Client, c.login.Backend
 	stop := context.AfterFunc(c.server.ctx, func() {

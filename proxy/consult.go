@@ -31,8 +31,11 @@ func (ch *channel) consult(j *job) (localReply, error) {
 			return localReply{}, p.fatal
 		}
 		// On Babelfish, some of a procedure's SETs outlast it.
-		j.harmless, j.mayWrite, j.clearsContext = !l.needs.PerPrincipal, false, l.needs.ClearsCorrelationID
+		j.harmless, j.mayWrite, j.proven, j.clearsContext = !l.needs.PerPrincipal, false, true, l.needs.ClearsCorrelationID
 		switch {
+		case l.needs.NoTransaction && ch.inTransaction(&l):
+			j.record.Verdict = eligibility.Verdict{Rule: eligibility.UnsafeTransaction, Detail: "the procedure raises the isolation level"}
+			return localReply{}, nil
 		case l.needs.ClearsCorrelationID && !ch.state.ContextClear(): // a hit would leave it set
 			j.harmless = false
 			j.record.Verdict = eligibility.Verdict{Rule: eligibility.ChangesSession, Detail: "client_correlation_id may be set"}
@@ -68,14 +71,14 @@ func (ch *channel) consult(j *job) (localReply, error) {
 // does neither and no writer is in flight, an entry has just appeared.
 func (ch *channel) miss(j *job, l *lookup, mayWait bool) *resultcache.Fill {
 	j.record.Tables = l.state.TableNames
-	j.record.DatabaseWide = l.state.Versions.DatabaseWide && (l.busy || l.miss == eligibility.TablesChanged)
+	j.record.DatabaseWide = l.versions(l.state, l.reading).DatabaseWide && (l.busy || l.miss == eligibility.TablesChanged)
 	if l.busy {
 		j.record.Verdict = eligibility.Verdict{Rule: eligibility.WriterInFlight}
 		return nil
 	}
 	lead, leader := ch.server.cache.Begin(l.key, l.database.name, l.entry)
 	// A session that holds locks, or has a reader open, may be what the other fill is waiting for.
-	mayWait = mayWait && !ch.state.InTransaction() && l.facts.TranCount == 0 && ch.forwarded == 0 && !ch.server.config.Observe
+	mayWait = mayWait && !ch.inTransaction(l) && ch.forwarded == 0 && !ch.server.config.Observe
 	if !leader && mayWait {
 		return lead
 	}
@@ -83,6 +86,11 @@ func (ch *channel) miss(j *job, l *lookup, mayWait bool) *resultcache.Fill {
 		j.fill.lead = lead
 	}
 	return nil
+}
+
+// inTransaction includes those that Babelfish does not announce.
+func (c *connection) inTransaction(l *lookup) bool {
+	return c.state.InTransaction() || l.facts.TranCount > 0
 }
 
 // awaitFill lets the connection's other channels go on meanwhile.

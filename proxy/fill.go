@@ -17,6 +17,8 @@ import (
 type fill struct {
 	lookup
 	server *Server
+	// judged is taken at the start, since under MARS another request may renew the session's access.
+	judged voucher
 	// lead is nil while another session has the key's fill, and once ours has ended.
 	lead      *resultcache.Fill
 	lease     *fleet.Lease // nil unless the fill is the fleet's too
@@ -33,7 +35,7 @@ type fill struct {
 }
 
 func (f *fill) start(c *connection) {
-	f.dialect, f.login = c.login.Dialect, c.user
+	f.dialect, f.login, f.judged = c.login.Dialect, c.user, f.voucher()
 	f.started = f.server.config.Now()
 }
 
@@ -150,6 +152,14 @@ func (f *fill) verify() eligibility.Verdict {
 	if (f.needs.LocalDate || f.needs.UTCDate) && !f.date.holds(f.server.config.Now()) {
 		return changed("the date turned")
 	}
+	if f.needs.DirtyReads {
+		// The gate too, in case the token does not yet count a write that is still open.
+		if busy, err := f.database.WritersInFlight(); err != nil {
+			return f.server.cannotTell(f.database, eligibility.ProbeFailed, err)
+		} else if busy {
+			return changed(mayBeDirty)
+		}
+	}
 	after, err := f.database.Tracker.Probe()
 	switch {
 	case err != nil:
@@ -158,20 +168,19 @@ func (f *fill) verify() eligibility.Verdict {
 		return cacheable
 	case !after.SameBackend(f.reading):
 		return changed("the backend restarted")
-	case f.needs.DirtyReads && !f.detected.policy.Babelfish: // PostgreSQL has no dirty reads
-		return changed("uncommitted rows may have been read")
+	case f.needs.DirtyReads:
+		return changed(mayBeDirty)
 	}
-	state, err := f.access.Scope.At(after)
-	switch {
+	switch what, err := f.judged.difference(after); {
 	case err != nil:
 		return f.server.cannotTell(f.database, eligibility.ProbeFailed, err)
-	case state.Fingerprint != f.state.Fingerprint:
-		return changed("a definition or a policy")
-	case state.Namesakes && f.query.Unqualified:
-		return changed("a name without a schema may have meant another object")
+	case what != "":
+		return changed(what)
 	}
 	return cacheable
 }
+
+const mayBeDirty = "uncommitted rows may have been read"
 
 func (f *fill) publish(j *job, rows int64, cost time.Duration) {
 	s := f.server

@@ -8,6 +8,10 @@ import (
 	"github.com/tdscache/tdscache/tds"
 )
 
+// undescribed ends a text so that Babelfish's sp_prepare does not describe its result, which
+// it does for a lone statement and cannot do for a sum of decimals. It adds nothing to a reply.
+const undescribed = "\n;RETURN;RETURN"
+
 // withHandle turns the reply of sp_execute into that of sp_prepexec. A handle
 // belongs to one session, so the backend prepares the statement without running it.
 func (p *prober) withHandle(reply []byte, own bool) ([]byte, error) {
@@ -25,8 +29,11 @@ func (p *prober) withHandle(reply []byte, own bool) ([]byte, error) {
 	layout, _ := request.LayoutOf(tds.ProcPrepExec)
 	params := slices.Clone(calls[0].Params[:layout.Values])
 	params[0].Value, params[0].Raw = tds.Null(), nil
-	if params[0].Type = tds.MustType("int"); own {
-		params[layout.Text] = textParam(params[layout.Text].Name, placeholder)
+	params[0].Type = tds.MustType("int")
+	if text := &params[layout.Text]; own {
+		*text = textParam(text.Name, placeholder)
+	} else if ch.database().policy().Babelfish {
+		*text = textParam(text.Name, text.Value.Text()+undescribed)
 	}
 	prepared, err := p.call(tds.Call{ID: tds.ProcPrepare, Params: params})
 	if err != nil {
@@ -37,7 +44,7 @@ func (p *prober) withHandle(reply []byte, own bool) ([]byte, error) {
 		return nil, errors.New("sp_prepare returned no handle")
 	}
 	ch.state.Prepare(int32(prepared.ReturnValues[0].Value.Int()), c.text)
-	last := len(reply) - len(tds.Done{}.Append(nil, dialect))
+	last := len(reply) - ch.doneSize()
 	return slices.Concat(reply[:last], prepared.Tokens[at].Raw, reply[last:]), nil
 }
 

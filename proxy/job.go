@@ -29,6 +29,7 @@ type job struct {
 	owed []byte
 
 	harmless, mayWrite bool
+	proven             bool // the rules have accepted it and all that it reaches
 	clearsContext      bool // it leaves client_correlation_id NULL
 	disturbances       int  // the connection's count when it was forwarded
 	vouched            voucher

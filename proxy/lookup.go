@@ -119,7 +119,7 @@ func (p *prober) evaluate(l *lookup) eligibility.Verdict {
 	if l.state.NoVersions != nil {
 		return s.cannotTell(l.database, eligibility.NoChangeSource, l.state.NoVersions)
 	}
-	l.stamp, l.busy = l.stampOf(s, l.state)
+	l.stamp, l.busy = l.stampOf(s, l.state, l.reading)
 	l.entry = s.cache.Get(l.key, now)
 	if l.miss = l.whyMiss(s, now); l.miss != eligibility.Cacheable {
 		p.lookBeneath(l)
@@ -141,7 +141,8 @@ func (p *prober) admit(l *lookup) eligibility.Verdict {
 		return eligibility.Verdict{Rule: eligibility.PermissionNotConfirmed, Detail: "the query may need a column that this user may not read"}
 	}
 	l.needs = l.query.Needs(l.state.Rules)
-	l.needs.DirtyReads = l.needs.DirtyReads || eligibility.Isolation(l.facts.Isolation) == eligibility.ReadUncommitted
+	dirty := l.needs.DirtyReads || eligibility.Isolation(l.facts.Isolation) == eligibility.ReadUncommitted
+	l.needs.DirtyReads = dirty && !l.detected.policy.Babelfish // PostgreSQL has no dirty reads
 	if l.needs.LocalDate || l.needs.UTCDate {
 		if err := p.readDate(l); err != nil {
 			return eligibility.Verdict{Rule: eligibility.ProbeFailed, Detail: err.Error()}
@@ -170,12 +171,20 @@ func (l *lookup) keyFor(c *call) resultcache.Key {
 	return sha256.Sum256(parts)
 }
 
-func (l *lookup) stampOf(s *Server, state *scope.State) (stamp invalidation.Stamp, busy bool) {
+func (l *lookup) stampOf(s *Server, state *scope.State, reading *invalidation.Reading) (stamp invalidation.Stamp, busy bool) {
 	var written invalidation.Moment
 	if l.database.caching.Changes == invalidation.Proxy {
 		written, busy = l.written(s)
 	}
-	return state.Versions.Stamp(state.Fingerprint, l.voided(), written), busy || state.Versions.Busy
+	versions := l.versions(state, reading)
+	return versions.Stamp(state.Fingerprint, l.voided(), written), busy || versions.Busy
+}
+
+func (l *lookup) versions(state *scope.State, reading *invalidation.Reading) invalidation.Versions {
+	if l.needs.DirtyReads {
+		return state.Versions.Uncommitted(reading)
+	}
+	return state.Versions
 }
 
 func (l *lookup) written(s *Server) (last invalidation.Moment, open bool) {

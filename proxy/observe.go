@@ -41,7 +41,7 @@ func (f *fill) changedSinceLookup() bool {
 	if err != nil {
 		return false
 	}
-	stamp, _ := f.stampOf(f.server, state)
+	stamp, _ := f.stampOf(f.server, state, after)
 	return stamp != f.stamp
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tdscache/tdscache/internal/catalog"
 	"github.com/tdscache/tdscache/internal/insights"
+	"github.com/tdscache/tdscache/internal/tsql"
 	"github.com/tdscache/tdscache/tds"
 )
 
@@ -126,8 +127,9 @@ func (p *prober) probeSession(platform catalog.Platform) error {
 	c.history.SetSettings(insights.Settings{
 		Language: facts.Language, DateFormat: facts.DateFormat, DateFirst: facts.DateFirst,
 		TextSize: int(facts.TextSize), IsolationLevel: facts.Isolation,
-		ANSIWarnings: option(8), ANSIPadding: option(16), ANSINulls: option(32), ArithAbort: option(64),
-		QuotedIdentifier: option(256), ANSINullDefault: option(1024), ConcatNullIsNull: option(4096),
+		ANSIWarnings: option(tsql.ANSIWarningsBit), ANSIPadding: option(tsql.ANSIPaddingBit), ANSINulls: option(tsql.ANSINullsBit),
+		ArithAbort: option(tsql.ArithAbortBit), QuotedIdentifier: option(tsql.QuotedIdentifierBit),
+		ANSINullDefault: option(tsql.ANSINullDefaultOnBit), ConcatNullIsNull: option(tsql.ConcatNullYieldsNullBit),
 	})
 	return nil
 }

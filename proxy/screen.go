@@ -70,7 +70,8 @@ func (ch *channel) screen(j *job, l *lookup) eligibility.Verdict {
 	if facts != nil && facts.Replica {
 		return unsupported("a session on a read-only replica")
 	}
-	if verdict, paused := state.Paused(l.query.NameSet, j.record.Submitted); paused {
+	// A call that is not looked into would count as a write to everything.
+	if verdict, paused := state.Paused(l.query.NameSet, j.record.Submitted); paused && (!j.mayWrite || s.ledger == nil) {
 		return verdict
 	}
 	return cacheable

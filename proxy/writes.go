@@ -102,5 +102,5 @@ func (c *connection) endWrite() {
 // a function, also one inside a view, can write. SQL Server's functions cannot.
 func (c *connection) mayWriteBySelect(j *job, text *request.Text) bool {
 	platform := c.server.platform.Load()
-	return !j.harmless && (platform == nil || *platform == catalog.Babelfish) && text.Query(true).MayCall
+	return !j.harmless && !j.proven && (platform == nil || *platform == catalog.Babelfish) && text.Query(true).MayCall
 }

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/tdscache/tdscache/eligibility"
 	"github.com/tdscache/tdscache/internal/testbed"
@@ -19,14 +20,39 @@ func TestTodayIsTheBackendsDate(t *testing.T) {
 		s.Warm(text)
 	}
 
-	clock := regexp.MustCompile(`\d{4}-\d\d-\d\d \d\d:\d\d:\d\d`)
-	bed.Shim.OnRequest(func(r *testbed.Request) {
-		r.OnReply(func(p tds.Packet) { copy(p.Payload(), clock.ReplaceAll(p.Payload(), []byte("2041-05-06 07:08:09"))) })
-	})
+	setClock(bed, "2041-05-06 07:08:09")
 	for _, text := range dated {
 		s.Warm(text)
 	}
 	s.Hit(testbed.Total)
+}
+
+// setClock changes the time in every later reply of the backend's.
+func setClock(bed *testbed.Bed, now string) {
+	clock := regexp.MustCompile(`\d{4}-\d\d-\d\d \d\d:\d\d:\d\d`)
+	bed.Shim.OnRequest(func(r *testbed.Request) {
+		r.OnReply(func(p tds.Packet) { copy(p.Payload(), clock.ReplaceAll(p.Payload(), []byte(now))) })
+	})
+}
+
+func TestMidnight(t *testing.T) {
+	const query, left = "SELECT COUNT(*) AS dated FROM dbo.sales WHERE sold < CAST(GETDATE() AS date)", 3 * time.Second
+	bed := newBed(t, nil, "--max-staleness=1h")
+	setClock(bed, "2041-05-06 23:59:57")
+	s := bed.Session(t)
+	s.Warm(query)
+
+	const overlapping = query + " AND id > 0 -- held"
+	held := bed.Shim.HoldReply(t, testbed.Marked("-- held"))
+	filled := s.Go(t.Context(), overlapping)
+	held.Wait()
+	time.Sleep(left)
+	held.Release()
+	must(t, (<-filled).Err)
+	s.Recorded(testbed.NotApplicable, eligibility.ChangedDuringFill)
+
+	setClock(bed, "2041-05-07 00:00:00")
+	s.Warm(query) // though the staleness bound has not passed
 }
 
 func TestDirtyReads(t *testing.T) {
@@ -64,18 +90,27 @@ func TestDirtyReads(t *testing.T) {
 	}
 }
 
-// Change Tracking does not move before a commit, so it cannot vouch for a dirty read.
+// Some sources do not move before a commit, and so cannot vouch for a dirty read.
 func TestDirtyReadBesideAnOpenWrite(t *testing.T) {
-	b := testbed.NewBackend(t)
-	b.Sample(t)
-	b.Install(t, testbed.Tracking, "sales")
-	s, writer := b.Bed(t, extended, testbed.Tracking.Flag()).Session(t), b.Connect(t)
-	const query = testbed.Total + " WITH (NOLOCK)"
-	writer.Exec("BEGIN TRAN", testbed.Raise)
-	s.Miss(query)
-	s.Recorded(testbed.NotApplicable, eligibility.ChangedDuringFill, eligibility.WriterInFlight)
-	writer.Exec("ROLLBACK")
-	equal(t, "total after the rollback", s.Warm(query).Value(), "2100.00")
+	for _, source := range []testbed.Source{testbed.Log, testbed.Tracking, testbed.VersionTable} {
+		t.Run(string(source), func(t *testing.T) {
+			b := testbed.NewBackend(t)
+			b.Sample(t)
+			b.Install(t, source, "sales")
+			s, writer := b.Bed(t, extended, source.Flag()).Session(t), b.Connect(t)
+			const query = testbed.Total + " WITH (NOLOCK)"
+			s.Warm(query)
+			writer.Exec("BEGIN TRAN", testbed.Raise)
+			if b.Platform == testbed.Babelfish { // it has no dirty reads
+				equal(t, "total beside the write", s.Hit(query).Value(), "2100.00")
+				return
+			}
+			s.Miss(query)
+			s.Recorded(testbed.NotApplicable, eligibility.WriterInFlight)
+			writer.Exec("ROLLBACK")
+			equal(t, "total after the rollback", s.Warm(query).Value(), "2100.00")
+		})
+	}
 }
 
 func TestCostAdmitsSmallTables(t *testing.T) {

@@ -87,7 +87,7 @@ func TestProceduresThatAreNotProvenRepeatable(t *testing.T) {
 		"encrypted":   {"WITH ENCRYPTION AS SELECT id FROM dbo.stores", eligibility.HiddenDefinition},
 	} {
 		t.Run(name, func(t *testing.T) {
-			if name == "as_owner" && bed.Platform != testbed.SQLServer || name == "encrypted" && bed.Platform == testbed.Babelfish {
+			if bed.Platform == testbed.Babelfish && (name == "as_owner" || name == "encrypted") {
 				t.Skipf("%s has no such procedure", bed.Platform)
 			}
 			bed.Exec(t, "CREATE PROCEDURE dbo.p_"+name+" "+c.rest)
@@ -162,6 +162,9 @@ func TestReadOnlyProceduresVoidNothing(t *testing.T) {
 	s.Warm(testbed.Total)
 	s.Warm(callTotals)
 	s.Uncached(eligibility.RuntimeConstant, "EXEC dbo.clock")
+	for range 40 { // past the point where a query that is always refused is no longer looked into
+		s.Query("EXEC dbo.clock")
+	}
 	s.Hit(testbed.Total)
 
 	s.Exec("EXEC dbo.bump")
@@ -186,6 +189,33 @@ func TestAlteredProcedureIsNotRunUnasked(t *testing.T) {
 	redefine(t, bed, s.Direct, "PROCEDURE", "dbo.totals", "AS "+testbed.Raise)
 	s.Query("SELECT @@ROWCOUNT")
 	equal(t, "total", s.Miss(testbed.Total).Value(), "2100.00")
+}
+
+func TestShadowingProcedureIsNotRunUnasked(t *testing.T) {
+	bed := newBed(t, []string{createTotals, "CREATE SCHEMA east AUTHORIZATION dbo"})
+	if bed.Platform == testbed.Babelfish {
+		t.Skip("Babelfish looks for a procedure in the default schema alone")
+	}
+	ann := bed.NewLogin(t, "ann")
+	bed.Exec(t, "ALTER USER ann WITH DEFAULT_SCHEMA = east", "GRANT EXECUTE ON SCHEMA::dbo TO ann", "GRANT EXECUTE ON SCHEMA::east TO ann")
+	s := bed.Session(t, testbed.As(ann))
+	s.Warm("EXEC totals")
+	bed.Exec(t, "CREATE PROCEDURE east.totals AS "+testbed.Raise)
+	s.Query("SELECT @@ROWCOUNT")
+	equal(t, "total", bed.Session(t).Miss(testbed.Total).Value(), "2100.00")
+}
+
+// The locks that it takes would last until its caller's transaction ends.
+func TestProcedureThatRaisesTheIsolationLevel(t *testing.T) {
+	bed := newBed(t, nil)
+	if bed.Platform == testbed.Babelfish {
+		t.Skip("on Babelfish the level outlasts the procedure, which is never cached")
+	}
+	bed.Exec(t, "CREATE PROCEDURE dbo.strict AS SET TRANSACTION ISOLATION LEVEL SERIALIZABLE; "+testbed.Total)
+	s := bed.Session(t)
+	s.Warm("EXEC dbo.strict")
+	s.Both("BEGIN TRAN")
+	s.Uncached(eligibility.UnsafeTransaction, "EXEC dbo.strict")
 }
 
 func TestProcedureThatBecomesAWriterOnItsWay(t *testing.T) {

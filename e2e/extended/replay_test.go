@@ -18,8 +18,6 @@ type replay struct {
 	refresh func(*player)
 	// Of a refresh's repeatable queries, so many hit under each rule set.
 	queries, fabricHits, extendedHits int
-	// unpreparable counts the extended hits that Babelfish loses, because its sp_prepare fails on them and so gives no handle.
-	unpreparable int
 }
 
 // player sends a replay's requests, and counts the hits among its queries.
@@ -70,9 +68,6 @@ func (tool replay) play(t *testing.T, b *testbed.Backend, rules string, want int
 	}
 	if source == testbed.Traffic && rules == fabric {
 		want = 0 // each call of a procedure voids everything
-	}
-	if b.Platform == testbed.Babelfish && rules == extended {
-		want -= tool.unpreparable
 	}
 	p := &player{twins: newTwins(t, b.Bed(t, rules, source.Flag()))}
 	if tool.connect != nil {

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/tdscache/tdscache/eligibility"
+	"github.com/tdscache/tdscache/internal/tdstest"
 	"github.com/tdscache/tdscache/internal/testbed"
 	"github.com/tdscache/tdscache/tds"
 )
@@ -88,11 +89,7 @@ func TestOpenTransaction(t *testing.T) {
 
 	s.Exec(testbed.Raise)
 	equal(t, "total with its own write", s.Relayed(eligibility.UnsafeTransaction, testbed.Total).Value(), "2102.00")
-	s.Both("ROLLBACK")
-	if bed.Platform == testbed.Babelfish { // only a probe can tell that the transaction has ended
-		s.Same(testbed.Total)
-	}
-	s.Both("BEGIN TRAN")
+	s.Both("ROLLBACK", "BEGIN TRAN")
 	s.Same(testbed.Total)
 	equal(t, "total in the next transaction", s.Hit(testbed.Total).Value(), "2101.00")
 
@@ -125,6 +122,28 @@ func TestDriversOwnTransaction(t *testing.T) {
 	c.succeed(batch("SELECT @@ROWCOUNT"))
 	c.succeed(transact("commit", tds.TransactionRequest{Op: tds.TransactionCommit, Chain: true}))
 	equal(t, "region", c.warm(query(1)).Text(), "North")
+}
+
+// The handle that comes with a hit is prepared by the proxy, and must run as the client's own would.
+func TestHandleFromAHitRunsOnAMiss(t *testing.T) {
+	bed := newBed(t, []string{createTotals})
+	for _, text := range []string{"SELECT store_id, SUM(amount) FROM dbo.sales GROUP BY store_id ORDER BY 1 -- by store", callTotals} {
+		c := newTwins(t, bed)
+		c.warm(prepared(0, text))
+		handles := map[*tdstest.Client]tds.Param{}
+		prepare := request{text, func(client *tdstest.Client) tdstest.Reply {
+			reply := client.RPC(tds.Call{ID: tds.ProcPrepExec, Params: []tds.Param{output(""), nvarchar("", ""), nvarchar("", text)}})
+			handles[client], reply.ReturnValues = tdstest.Param("", reply.ReturnValues[0].Value), nil
+			return reply
+		}}
+		equal(t, "a hit on sp_prepexec", isHit(c.succeed(prepare)), true)
+		bed.Exec(t, testbed.Raise)
+		execute := request{text, func(client *tdstest.Client) tdstest.Reply {
+			return client.RPC(tds.Call{ID: tds.ProcExecute, Params: []tds.Param{handles[client]}})
+		}}
+		equal(t, "a hit after the write", isHit(c.succeed(execute)), false)
+		c.succeed(batch("SELECT @@ROWCOUNT"))
+	}
 }
 
 func TestSelectThatWouldOpenATransactionIsForwarded(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 // Tableau connects through ODBC, tries out temporary tables, and on a server may
 // impersonate the viewer. A long filter becomes a temporary table, which no cache can follow.
 var tableau = replay{
-	name: "Tableau", queries: 12, fabricHits: 0, extendedHits: 11, unpreparable: 3,
+	name: "Tableau", queries: 12, fabricHits: 0, extendedHits: 11,
 	connect: func(p *player) {
 		if p.bed.Platform == testbed.Babelfish { // it has no EXECUTE AS
 			p.setUp("SET DATEFIRST 1")

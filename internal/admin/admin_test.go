@@ -192,7 +192,12 @@ func TestProveNoticesEverythingAndCleansUp(t *testing.T) {
 	var tried []invalidation.Source
 	for _, proof := range check(t, backendOf(t, b), b.Database, CheckOptions{Prove: true}).Proofs {
 		for _, trial := range proof.Trials {
-			if trial.Outcome != Noticed && trial.Change != "SWITCH" && trial.Change != "rollback during a fill" {
+			want := Noticed
+			movesEarly := proof.Source == invalidation.Counters || proof.Source == invalidation.Log && b.Platform != testbed.Babelfish
+			if !movesEarly && (trial.Change == "write left open" || trial.Change == "rollback during a fill") {
+				want = NotNeeded
+			}
+			if trial.Outcome != want && trial.Change != "SWITCH" {
 				t.Errorf("%s: %+v", proof.Source, trial)
 			}
 		}

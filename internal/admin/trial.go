@@ -14,6 +14,7 @@ type change struct {
 	name string
 	// prepare runs before the reading under which a fill would be stored, and apply after it.
 	prepare, apply action
+	undo           action // runs after the second reading
 	// optional says that a platform, or a source, may refuse it.
 	optional bool
 	judge    func(before, after reading) (Outcome, string)
@@ -27,6 +28,7 @@ func (s *scratch) changes() []change {
 		{name: "UPDATE", apply: update, judge: moved},
 		{name: "DELETE", apply: s.write("DELETE FROM " + table + " WHERE id = 2"), judge: moved},
 		{name: "commit after a fill", prepare: steps(s.exec("BEGIN TRANSACTION"), update), apply: s.exec("COMMIT"), judge: heldBackOrMoved},
+		{name: "write left open", apply: steps(s.exec("BEGIN TRANSACTION"), update), undo: s.exec("ROLLBACK"), judge: movedIfEarly},
 		{name: "rollback during a fill", apply: steps(s.exec("BEGIN TRANSACTION"), update, s.exec("ROLLBACK")), judge: movedIfEarly},
 		{name: "TRUNCATE", apply: s.write("TRUNCATE TABLE " + table), judge: moved},
 		{name: "bulk load", apply: steps(s.bulkLoad, s.announce), optional: true, judge: moved},
@@ -63,21 +65,27 @@ func (s *scratch) try(ctx context.Context, c change) (Trial, error) {
 	var before reading
 	var unreadable error
 	err := steps(c.prepare, func(ctx context.Context) error {
-		before, unreadable = s.read(ctx)
+		before, unreadable = s.readOrBlock(ctx)
 		return nil
 	}, c.apply)(ctx)
 	if refusal, ok := errors.AsType[mssql.Error](err); ok && c.optional {
 		return Trial{Change: c.name, Outcome: NotRun, Detail: refusal.Message}, nil
 	}
-	if blocked, ok := errors.AsType[mssql.Error](unreadable); ok && blocked.Number == lockTimeout {
-		before.busy, unreadable = true, nil
-	}
 	if err = errors.Join(err, unreadable); err != nil {
 		return Trial{}, err
 	}
-	after, err := s.read(ctx)
+	after, err := s.readOrBlock(ctx)
 	outcome, detail := c.judge(before, after)
-	return Trial{Change: c.name, Outcome: outcome, Detail: detail}, err
+	return Trial{Change: c.name, Outcome: outcome, Detail: detail}, errors.Join(err, steps(c.undo)(ctx))
+}
+
+// readOrBlock takes a reading that gave up behind a writer for a busy one.
+func (s *scratch) readOrBlock(ctx context.Context) (reading, error) {
+	r, err := s.read(ctx)
+	if blocked, ok := errors.AsType[mssql.Error](err); ok && blocked.Number == lockTimeout {
+		r.busy, err = true, nil
+	}
+	return r, err
 }
 
 func moved(before, after reading) (Outcome, string) {

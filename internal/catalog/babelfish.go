@@ -117,9 +117,10 @@ WHERE c.relkind = 'r' AND CAST(c.relname AS text) NOT LIKE '@%' ORDER BY e.orig_
 // A packed query names no table, so it opens no implicit transaction.
 const babelfishScope = `SET ROWCOUNT 0; `
 
-// set_config reaches settings that no SET statement does.
+// set_config reaches settings that no SET statement does. A transaction gets its id with its first write.
 const babelfishSettings = `SELECT @@OPTIONS, @@TRANCOUNT, @@LANGUAGE, @@DATEFIRST, current_setting('babelfishpg_tsql.textsize'),
-  CONCAT_WS('; ', current_setting('TimeZone'), current_setting('DateStyle'), current_setting('search_path'), REPLACE(current_setting('babelfishpg_tsql.rowcount'), '2147483647', '0'))`
+  CONCAT_WS('; ', current_setting('TimeZone'), current_setting('DateStyle'), current_setting('search_path'), REPLACE(current_setting('babelfishpg_tsql.rowcount'), '2147483647', '0')),
+  CASE WHEN pg_catalog.pg_current_xact_id_if_assigned() IS NULL THEN 1 ELSE 0 END`
 
 // SET DATEFORMAT is ignored, and sys.dm_exec_sessions, which reads every session, always says ymd.
 const babelfishSession = `SELECT DB_NAME(), SUSER_SNAME(), SUSER_SNAME(), USER_NAME(), 0, ` + babelfishUpdateability + `, ` + serverNameSQL + `, 'ymd',

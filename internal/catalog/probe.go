@@ -16,7 +16,7 @@ type Answer struct {
 }
 
 // SessionFacts are a session's identity and settings. Under IMPLICIT_TRANSACTIONS with no
-// transaction open, only Options, TranCount, Language, DateFirst, TextSize and Extra are set.
+// transaction open, only Options, TranCount, Language, DateFirst, TextSize, Extra and Unwritten are set.
 type SessionFacts struct {
 	Options, TranCount                   int
 	Database, Login, OriginalLogin, User string
@@ -28,6 +28,8 @@ type SessionFacts struct {
 	Server                               string
 	// Extra holds the platform's other settings that change results.
 	Extra string
+	// Unwritten says that the open transaction has written nothing. Only Babelfish can tell.
+	Unwritten bool
 }
 
 // Access is what a name means in a session, and whether its user may use it.
@@ -75,8 +77,8 @@ func Probe(ctx context.Context, q Querier, platform Platform, names []string, wi
 	if withSession {
 		answer.Session = facts
 	}
-	const implicitTransactions = 2
-	if facts.Options&implicitTransactions == 0 || facts.TranCount > 0 {
+	facts.Unwritten = platform == Babelfish && r.bool()
+	if facts.Options&tsql.ImplicitTransactionsBit == 0 || facts.TranCount > 0 {
 		if withSession {
 			facts.read(r.one())
 		}

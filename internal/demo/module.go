@@ -7,8 +7,9 @@ import (
 
 // moduleObject returns the new or altered object of a CREATE or ALTER, with the parts that all modules have.
 func (s *session) moduleObject(st tsql.Statement, head tsql.Module, kind objectKind, word string) (*object, error) {
-	if tsql.FindOption(head.Options, "EXECUTE AS") != nil {
-		return nil, engine.Unsupported("WITH EXECUTE AS")
+	executeAs := tsql.FindOption(head.Options, "EXECUTE AS")
+	if executeAs != nil && (kind != kindProcedure || executeAs.Text() != "OWNER") {
+		return nil, engine.Unsupported("this form of WITH EXECUTE AS")
 	}
 	if head.Name.Database != "" {
 		return nil, classed(15, engine.Errorf(166, "'CREATE/ALTER %s' does not allow specifying the database name as a prefix to the object name.", word))
@@ -26,7 +27,7 @@ func (s *session) moduleObject(st tsql.Statement, head tsql.Module, kind objectK
 		return nil, err
 	}
 	o.module = &module{
-		definition: st.Bounds().In(s.frame.text), batch: s.frame.text, options: s.settings.options, references: references(st),
+		definition: st.Bounds().In(s.frame.text), batch: s.frame.text, options: s.settings.options, references: references(st), asOwner: executeAs != nil,
 		schemaBound: tsql.FindOption(head.Options, "SCHEMABINDING") != nil, encrypted: tsql.FindOption(head.Options, "ENCRYPTION") != nil,
 	}
 	return o, nil

@@ -85,6 +85,7 @@ type module struct {
 	batch                  string // the text that the syntax tree's positions refer to
 	options                int    // @@OPTIONS at its creation
 	schemaBound, encrypted bool
+	asOwner                bool // WITH EXECUTE AS OWNER
 	references             []tsql.ObjectName
 	parameters             []*tsql.Parameter
 	query                  *tsql.Query

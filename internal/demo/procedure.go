@@ -36,7 +36,10 @@ func (s *session) within(f *frame, work func() error) error {
 	}
 	settings, database, who, impersonated, lastID := s.settings, s.database, s.who, s.impersonated, int(s.store.lastID.Load())
 	if s.frame = f; f.module != nil {
-		s.database = f.module.database
+		if s.database = f.module.database; f.module.module.asOwner {
+			owner := s.db().principal(s.world.owner(f.module))
+			s.who = identity{login: owner.login, database: s.database, user: owner.id}
+		}
 	}
 	err := work()
 	s.frame, s.settings, s.database, s.who, s.impersonated = f.outer, settings, database, who, impersonated

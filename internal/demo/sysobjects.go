@@ -46,8 +46,11 @@ var objectViews = []systemView{
 		name: "sql_modules", key: "object_id",
 		columns: "object_id int, definition long, uses_ansi_nulls bit, uses_quoted_identifier bit, is_schema_bound bit, execute_as_principal_id int",
 		rows: each(func(q *scan, o *object) {
-			m := o.module
-			q.row(number(o.id), q.definition(o), truth(m.options&optionANSINulls != 0), truth(m.options&optionQuotedIdentifier != 0), truth(m.schemaBound), null)
+			m, executeAs := o.module, null
+			if m.asOwner {
+				executeAs = number(-2)
+			}
+			q.row(number(o.id), q.definition(o), truth(m.options&optionANSINulls != 0), truth(m.options&optionQuotedIdentifier != 0), truth(m.schemaBound), executeAs)
 		}, moduleKinds...),
 	},
 	{

@@ -6,14 +6,7 @@ import (
 
 	"github.com/tdscache/tdscache/eligibility"
 	"github.com/tdscache/tdscache/internal/catalog"
-)
-
-// Bits of @@OPTIONS.
-const (
-	implicitTransactions = 2
-	cursorCloseOnCommit  = 4
-	quotedIdentifier     = 256
-	xactAbort            = 16384
+	"github.com/tdscache/tdscache/internal/tsql"
 )
 
 // Facts is a session probe's answer.
@@ -26,15 +19,15 @@ type Facts struct {
 }
 
 // QuotedIdentifier reports the setting of that name.
-func (f *Facts) QuotedIdentifier() bool { return f.Options&quotedIdentifier != 0 }
+func (f *Facts) QuotedIdentifier() bool { return f.Options&tsql.QuotedIdentifierBit != 0 }
 
 // Learn takes a session probe's answer. wire describes the backend and the login's outcome.
 func (s *State) Learn(answer catalog.SessionFacts, wire []byte) {
 	if answer.Database != "" {
 		s.Database, s.resetUnseen = answer.Database, false
 	}
-	s.wroteUnseen = s.wroteUnseen && answer.TranCount > 0
-	options := answer.Options &^ (implicitTransactions | cursorCloseOnCommit | xactAbort)
+	s.wroteUnseen = s.wroteUnseen && answer.TranCount > 0 && !answer.Unwritten
+	options := answer.Options &^ (tsql.ImplicitTransactionsBit | tsql.CursorCloseOnCommitBit | tsql.XactAbortBit)
 	s.facts = &Facts{
 		SessionFacts: answer,
 		Settings: sha256.Sum256(fmt.Appendf(nil, "%q %q %d %q %q %d %d %d %d %q", wire, s.Database, options,

@@ -33,7 +33,7 @@ type State struct {
 	// temporaries: a request since the last reset may have left a temporary table.
 	temporaries bool
 	// wroteUnseen: a write has run outside any announced transaction, and no probe has since
-	// found the session outside one. Babelfish does not announce those that a batch begins.
+	// found that no write is open. Babelfish does not announce those that a batch begins.
 	wroteUnseen bool
 
 	transaction transaction
@@ -156,7 +156,7 @@ func (s *State) Ran(o Outcome) {
 	// set_config. The facts may still refuse a query, but no longer admit one.
 	s.untouched, s.trusted, s.confirmed = false, false, nil
 	// Under IMPLICIT_TRANSACTIONS any query may have opened a transaction, unannounced.
-	if o.Effect.ChangesSession || s.facts != nil && s.facts.Options&implicitTransactions != 0 {
+	if o.Effect.ChangesSession || s.facts != nil && s.facts.Options&tsql.ImplicitTransactionsBit != 0 {
 		s.forget()
 	}
 	if o.MayWrite && s.transaction.open {

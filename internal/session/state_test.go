@@ -108,7 +108,7 @@ func TestSettingsAreKeyedAndIdentityIsNot(t *testing.T) {
 			t.Errorf("%s is not in the key", name)
 		}
 	}
-	if digest(func(f *catalog.SessionFacts) { f.Login, f.Options = "bob", f.Options|xactAbort }) != base {
+	if digest(func(f *catalog.SessionFacts) { f.Login, f.Options = "bob", f.Options|tsql.XactAbortBit }) != base {
 		t.Error("users cannot share entries")
 	}
 }
