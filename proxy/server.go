@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"os"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
@@ -69,7 +68,7 @@ func New(config Config) (_ *Server, err error) {
 	if config.DataDir == "" {
 		return nil, errors.New("a data folder is required")
 	}
-	if err := os.MkdirAll(config.DataDir, 0o700); err != nil {
+	if err := disk.MakePrivate(config.DataDir); err != nil {
 		return nil, fmt.Errorf("the data folder: %w", err)
 	}
 	s := &Server{config: config, backend: backend, clients: map[net.Conn]*connection{}}

@@ -36,6 +36,8 @@ jobs:
       - uses: actions/setup-go@v6
         with:
           go-version-file: go.mod
+      - name: Install Redis, for the fleet's tests
+        run: sudo apt-get update && sudo apt-get install --yes redis-server
       - name: Run the tests, one package at a time
         run: go test -p 1 -timeout 30m ./...
         env:

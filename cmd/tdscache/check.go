@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/tdscache/tdscache/internal/admin"
@@ -23,10 +24,28 @@ func (c *checkCommand) Run(in *invocation) error {
 	if err != nil {
 		return err
 	}
+	settings, err := in.settings(c.Caching)
+	if err != nil {
+		return err
+	}
 	return admin.Check(in.ctx, backend, admin.CheckOptions{
-		Databases: c.Database, Changes: c.Caching.Changes, MaxStaleness: time.Duration(c.Caching.MaxStaleness),
-		MinTableRows: int64(c.Caching.MinTableRows), Listen: c.Listen, Watch: time.Duration(c.Watch), Prove: c.Prove, JSON: c.JSON,
+		Databases: c.Database, Settings: settings, Listen: c.Listen, Watch: time.Duration(c.Watch), Prove: c.Prove, JSON: c.JSON,
 	}, in.stdout)
+}
+
+// settings returns each database's: its section of the config file, or else the general ones.
+func (in *invocation) settings(general cachingFlags) (func(database string) admin.Settings, error) {
+	sections, err := in.file.perDatabase(general)
+	return func(database string) admin.Settings {
+		flags := general
+		for name, section := range sections {
+			if strings.EqualFold(name, database) {
+				flags = section
+			}
+		}
+		caching := flags.config()
+		return admin.Settings{Policy: caching.Policy, Changes: caching.Changes, MaxStaleness: caching.MaxStaleness}
+	}, err
 }
 
 func (f backendFlag) parse() (dsn.Backend, error) {

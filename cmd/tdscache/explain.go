@@ -11,9 +11,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/tdscache/tdscache/eligibility"
 	"github.com/tdscache/tdscache/internal/admin"
-	"github.com/tdscache/tdscache/invalidation"
 )
 
 type explainCommand struct {
@@ -34,18 +32,9 @@ func (c *explainCommand) Run(in *invocation) error {
 	if err != nil {
 		return err
 	}
-	sections, err := in.file.perDatabase(c.Caching)
+	settings, err := in.settings(c.Caching)
 	if err != nil {
 		return err
-	}
-	settings := func(database string) (eligibility.Policy, invalidation.Source) {
-		flags := c.Caching
-		for name, section := range sections {
-			if strings.EqualFold(name, database) {
-				flags = section
-			}
-		}
-		return flags.config().Policy, flags.Changes
 	}
 	return admin.Explain(in.ctx, backend, admin.ExplainOptions{
 		Text: text, Parameters: c.Parameters, Database: strings.TrimSpace(c.Database), Settings: settings, JSON: c.JSON,

@@ -12,6 +12,8 @@ import (
 	"testing"
 
 	"github.com/alecthomas/kong"
+
+	"github.com/tdscache/tdscache/internal/demo"
 )
 
 func allFlags(t *testing.T) map[string]*kong.Flag {
@@ -86,6 +88,20 @@ func TestEveryCommandWithABackendReadsItsFile(t *testing.T) {
 		{"serve", "--listen=127.0.0.1:0", "--http=", "--data-dir", t.TempDir()}, {"check"}, {"explain", "SELECT 1"}, {"track", "dbo.sales"},
 	} {
 		wantRefusal(t, run(t.Context(), append(args, "--backend-file", path), io.Discard, io.Discard), `unknown scheme "postgres"`)
+	}
+}
+
+func TestCheckTakesADatabasesOwnSettings(t *testing.T) {
+	warehouse, err := demo.Start(t.Context(), demo.Options{Listen: "127.0.0.1:0", SalesRows: 100})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer warehouse.Close()
+	path := saveFile(t, t.TempDir(), "tdscache.yaml", "max-staleness: 1s\ndatabases:\n  DEMO:\n    max-staleness: 7s\n")
+	var out strings.Builder
+	err = run(t.Context(), []string{"check", "--backend", warehouse.DSN(), "--config", path, "--watch=1ms"}, &out, io.Discard)
+	if err != nil || !strings.Contains(out.String(), "at most 7s stale") {
+		t.Errorf("check printed %q, %v", out.String(), err)
 	}
 }
 

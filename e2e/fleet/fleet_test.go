@@ -241,8 +241,13 @@ func TestAStalledNodeIsNamed(t *testing.T) {
 	s := f.nodes[1].Session(t)
 	s.Warm(testbed.Total)
 	resume := pause(t, f.nodes[1].PID())
+	history := make(chan testbed.Result)
+	go func(c *testbed.Conn) { history <- c.Run("SELECT node FROM queryinsights.result_cache_stats") }(f.Connect(t, f.nodes[0].Through))
 	code, answer := post(t, f.nodes[0].URL+"/api/invalidate", f.voidSales())
+	partial := <-history
 	resume()
+	equal(t, "nodes in the view", fmt.Sprint(partial.Rows()), "[[node0]]")
+	contains(t, fmt.Sprint(partial.Messages), "some nodes of the fleet did not answer")
 	equal(t, "status", code, http.StatusServiceUnavailable)
 	contains(t, answer, "no answer from node1")
 	testbed.Eventually(t, "the invalidation to arrive", func() bool { return !s.Same(testbed.Total).Hit })
@@ -257,6 +262,20 @@ func TestARedisOutOfMemoryStillCarriesCommands(t *testing.T) {
 	s[1].Warm(testbed.Total)
 	f.nodes[0].Post(t, "/api/invalidate", f.voidSales())
 	s[1].Warm(testbed.Total)
+}
+
+// A Redis user has no channels unless they are granted.
+func TestSettingsSpreadWithoutChannels(t *testing.T) {
+	r := newRedis(t, "user cache on >secret ~* +@all resetchannels")
+	b := testbed.NewBackend(t)
+	b.Sample(t)
+	f := &fleet{Backend: b, shim: testbed.NewShim(t, b.Addr()), url: "redis://cache:secret@" + r.addr()}
+	first, second := f.node(t, secret), f.node(t, secret)
+	first.Enable(t)
+	first.Session(t).Warm(testbed.Total)
+	s := second.Session(t)
+	testbed.Eventually(t, "the setting to arrive", func() bool { return s.Same(testbed.Total).Hit })
+	second.Await(t, "Redis refuses a command")
 }
 
 func TestRefusedStarts(t *testing.T) {

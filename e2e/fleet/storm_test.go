@@ -22,6 +22,10 @@ func storm(t *testing.T, url string, staleness time.Duration, troubles ...func()
 	rounds := 1
 	if *long {
 		rounds = 4
+		troubles = append(troubles, func() { // until its leases have lapsed, and the others take it for gone
+			defer pause(t, s.Mortals[0].PID())()
+			time.Sleep(6 * time.Second)
+		})
 	}
 	s.Meanwhile = func() {
 		for range rounds {

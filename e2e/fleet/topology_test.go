@@ -86,10 +86,19 @@ func TestSentinel(t *testing.T) {
 	master := newRedis(t, "repl-diskless-sync-delay 0")
 	replica := newRedis(t, "replicaof 127.0.0.1 "+master.port)
 	testbed.Eventually(t, "the replica", func() bool { return strings.Contains(replica.Info(t.Context()).Val(), "master_link_status:up") })
-	sentinel := newRedis(t, "sentinel monitor cache 127.0.0.1 "+master.port+" 1", "sentinel auth-pass cache "+redisPassword, "sentinel down-after-milliseconds cache 1000")
-	f := newFleet(t, sentinel.url()+"?master_name=cache&password="+redisPassword, 3)
+	sentinels := make([]*redisServer, 3)
+	for i := range sentinels {
+		sentinels[i] = newRedis(t, "sentinel monitor cache 127.0.0.1 "+master.port+" 2", "sentinel auth-pass cache "+redisPassword,
+			"sentinel down-after-milliseconds cache 1000", "sentinel failover-timeout cache 3000")
+	}
+	for _, sentinel := range sentinels {
+		testbed.Eventually(t, "the Sentinels to meet", func() bool { return strings.Contains(sentinel.Info(t.Context()).Val(), "slaves=1,sentinels=3") })
+	}
+	// The nodes learn of the others from the one that they are given, which falls silent with the master.
+	f := newFleet(t, sentinels[0].url()+"?master_name=cache&password="+redisPassword, 3)
 	f.isOneCache(t)
-	master.kill()
+	sentinels[0].pause()
+	master.pause()
 	testbed.Eventually(t, "the failover", func() bool { return strings.Contains(replica.Info(t.Context()).Val(), "role:master") })
 	f.awaitWhole(t)
 	f.Exec(t, testbed.Raise)

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tdscache/tdscache/eligibility"
 	"github.com/tdscache/tdscache/internal/catalog"
 	"github.com/tdscache/tdscache/internal/dsn"
 	"github.com/tdscache/tdscache/internal/testbed"
@@ -50,11 +51,17 @@ func backendOf(t *testing.T, b *testbed.Backend, options ...testbed.Option) dsn.
 func check(t *testing.T, backend dsn.Backend, database string, options CheckOptions) DatabaseReport {
 	t.Helper()
 	var out strings.Builder
-	options.Databases, options.MinTableRows, options.JSON = []string{database}, 10, true
+	if options.Databases, options.JSON = []string{database}, true; options.Settings == nil {
+		options.Settings = under(invalidation.Auto)
+	}
 	must(t, Check(t.Context(), backend, options, &out))
 	var report Report
 	must(t, json.Unmarshal([]byte(out.String()), &report))
 	return report.Databases[0]
+}
+
+func under(source invalidation.Source) func(string) Settings {
+	return func(string) Settings { return Settings{Policy: eligibility.Policy{MinTableRows: 10}, Changes: source} }
 }
 
 func sources(report DatabaseReport) []string {
@@ -148,7 +155,7 @@ func TestTrackScriptsWorkAndUndo(t *testing.T) {
 			b.Sample(t)
 			backend := leastPrivilege(t, b)
 			covered := func() bool {
-				return slices.Contains(sources(check(t, backend, b.Database, CheckOptions{Changes: source})), "[dbo].[sales] "+source.String())
+				return slices.Contains(sources(check(t, backend, b.Database, CheckOptions{Settings: under(source)})), "[dbo].[sales] "+source.String())
 			}
 			options := TrackOptions{Tables: []string{" SALES", b.Database + ".[dbo].sales"}, VersionTable: source == invalidation.VersionTable}
 			text, do, undo := track(t, backend, options)

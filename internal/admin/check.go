@@ -17,6 +17,7 @@ import (
 
 	"github.com/microsoft/go-mssqldb/msdsn"
 
+	"github.com/tdscache/tdscache/eligibility"
 	"github.com/tdscache/tdscache/internal/catalog"
 	"github.com/tdscache/tdscache/internal/dsn"
 	"github.com/tdscache/tdscache/invalidation"
@@ -30,13 +31,19 @@ var systemDatabases = []string{"master", "model", "msdb", "tempdb"}
 // ErrMissed means that a change source did not notice a change, and must not be used on this server.
 var ErrMissed = errors.New("a change source missed a change")
 
-// CheckOptions are the settings that the proxy would run with, and what to check.
-type CheckOptions struct {
-	// Databases defaults to every user database.
-	Databases    []string
+// Settings are those that the proxy would have for one database.
+type Settings struct {
+	Policy       eligibility.Policy
 	Changes      invalidation.Source
 	MaxStaleness time.Duration
-	MinTableRows int64
+}
+
+// CheckOptions say what to check.
+type CheckOptions struct {
+	// Databases defaults to every user database.
+	Databases []string
+	// Settings gives a database's. Without it they are all zero.
+	Settings func(database string) Settings
 	// Listen is the proxy's host:port, for the setspn line.
 	Listen string
 	// Watch is how long tokens are watched, to see how often they move.
@@ -69,6 +76,7 @@ func Check(ctx context.Context, backend dsn.Backend, options CheckOptions, w io.
 
 type checker struct {
 	CheckOptions
+	own      Settings // of the database being inspected
 	backend  dsn.Backend
 	monitor  *catalog.Monitor
 	platform catalog.Platform

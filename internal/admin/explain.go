@@ -14,7 +14,6 @@ import (
 	"github.com/tdscache/tdscache/internal/dsn"
 	"github.com/tdscache/tdscache/internal/scope"
 	"github.com/tdscache/tdscache/internal/tsql"
-	"github.com/tdscache/tdscache/invalidation"
 )
 
 // ExplainOptions are a query, and the settings that the proxy would run with.
@@ -25,7 +24,7 @@ type ExplainOptions struct {
 	// Database defaults to the connection string's.
 	Database string
 	// Settings are asked for with the database's name as the backend spells it.
-	Settings func(database string) (eligibility.Policy, invalidation.Source)
+	Settings func(database string) Settings
 	JSON     bool
 }
 
@@ -76,9 +75,10 @@ func Explain(ctx context.Context, backend dsn.Backend, options ExplainOptions, w
 	if e.database, ids, err = db.Resolve(ctx, e.statement.Names()); err != nil {
 		return err
 	}
-	policy, source := options.Settings(e.database)
+	settings := options.Settings(e.database)
+	policy := settings.Policy
 	policy.Babelfish = platform == catalog.Babelfish
-	if err := e.readCatalog(scope.NewDatabase(ctx, db, source, policy.MinTableRows), ids); err != nil {
+	if err := e.readCatalog(scope.NewDatabase(ctx, db, settings.Changes, policy.MinTableRows), ids); err != nil {
 		return err
 	}
 	explanation := e.explain(policy)

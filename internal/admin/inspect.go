@@ -19,12 +19,15 @@ const (
 )
 
 func (c checker) inspect(ctx context.Context, report *DatabaseReport) error {
+	if c.Settings != nil {
+		c.own = c.Settings(report.Name)
+	}
 	db := c.monitor.Database(report.Name)
 	pulse, err := db.Pulse(ctx)
 	if err != nil {
 		return err
 	}
-	survey, err := db.Survey(ctx, c.MinTableRows)
+	survey, err := db.Survey(ctx, c.own.Policy.MinTableRows)
 	if err != nil {
 		return err
 	}
@@ -32,10 +35,10 @@ func (c checker) inspect(ctx context.Context, report *DatabaseReport) error {
 	report.Grants, report.ServerGrant = survey.MissingGrants, pulse.MissingGrant
 	var large []catalog.Table
 	for _, table := range survey.Tables {
-		if table.TrackingEnabled && !table.Tracked && (c.Changes == invalidation.Auto || c.Changes == invalidation.ChangeTracking) {
+		if table.TrackingEnabled && !table.Tracked && (c.own.Changes == invalidation.Auto || c.own.Changes == invalidation.ChangeTracking) {
 			report.Grants = append(report.Grants, grantStatement(survey.User, trackingPermissions, table.String()))
 		}
-		if table.Rows < 0 || table.Rows >= c.MinTableRows {
+		if table.Rows < 0 || table.Rows >= c.own.Policy.MinTableRows {
 			large = append(large, table.Table)
 			report.Tables = append(report.Tables, TableReport{Name: table.String(), Rows: table.Rows})
 		}
@@ -70,9 +73,9 @@ func (c checker) watch(ctx context.Context, db *catalog.Database, tables []catal
 		if err != nil {
 			return seen, err
 		}
-		versions, err := readVersions(ctx, db, c.Changes, tables)
+		versions, err := readVersions(ctx, db, c.own.Changes, tables)
 		if err != nil {
-			return seen, fmt.Errorf("reading versions for --changes %s: %w", c.Changes, err)
+			return seen, fmt.Errorf("reading versions for --changes %s: %w", c.own.Changes, err)
 		}
 		seen.logMoves += count(i > 0 && pulse != lastPulse)
 		for id, version := range versions {
@@ -122,11 +125,11 @@ func readVersions(ctx context.Context, db *catalog.Database, source invalidation
 func (c checker) sourceOf(table catalog.Table, pulse catalog.Pulse, seen movement) (source string, moves int) {
 	moves, ownVersion := seen.tableMoves[table.ID]
 	switch {
-	case ownVersion && c.Changes == invalidation.Auto:
+	case ownVersion && c.own.Changes == invalidation.Auto:
 		return invalidation.ChangeTracking.String(), moves
-	case ownVersion, c.Changes == invalidation.Proxy:
-		return c.Changes.String(), moves
-	case pulse.Data != "" && (c.Changes == invalidation.Auto || c.Changes == invalidation.Log):
+	case ownVersion, c.own.Changes == invalidation.Proxy:
+		return c.own.Changes.String(), moves
+	case pulse.Data != "" && (c.own.Changes == invalidation.Auto || c.own.Changes == invalidation.Log):
 		return invalidation.Log.String(), seen.logMoves
 	}
 	return "", 0
@@ -134,19 +137,19 @@ func (c checker) sourceOf(table catalog.Table, pulse catalog.Pulse, seen movemen
 
 func (c checker) freshness(pulse catalog.Pulse) string {
 	promise := "never stale"
-	if c.MaxStaleness > 0 {
-		promise = "at most " + c.MaxStaleness.String() + " stale"
+	if c.own.MaxStaleness > 0 {
+		promise = "at most " + c.own.MaxStaleness.String() + " stale"
 	}
 	switch {
-	case c.Changes == invalidation.VersionTable:
+	case c.own.Changes == invalidation.VersionTable:
 		return promise + " if every job raises its version; any other write, TRUNCATE, SWITCH or bulk load is NOT noticed"
-	case c.Changes == invalidation.Proxy:
+	case c.own.Changes == invalidation.Proxy:
 		return "writes through this proxy are noticed at once; a write, TRUNCATE, SWITCH or bulk load around it is NOT noticed until --ttl"
-	case c.Changes == invalidation.Counters:
+	case c.own.Changes == invalidation.Counters:
 		return promise + " if check --prove passes: that counters notice every write, TRUNCATE, SWITCH and bulk load is not documented"
-	case pulse.Data == "" && c.Changes == invalidation.Log:
+	case pulse.Data == "" && c.own.Changes == invalidation.Log:
 		return "nothing is cached"
-	case pulse.Data == "", c.Changes == invalidation.ChangeTracking:
+	case pulse.Data == "", c.own.Changes == invalidation.ChangeTracking:
 		return "only tables with Change Tracking are cached, and are " + promise + "; TRUNCATE and bulk load are noticed, and SWITCH is forbidden"
 	}
 	return promise + "; every write, TRUNCATE, SWITCH and bulk load is noticed"

@@ -50,15 +50,15 @@ type Settings struct {
 	file      settingsFile
 	databases atomic.Pointer[map[string]*Database] // by folded name
 
-	mu       sync.Mutex                  // orders changes, and guards last and unshared
-	last     int64                       // the latest time given out or seen
-	unshared map[string]map[string]int64 // by folded database and table
+	mu       sync.Mutex           // orders changes, and guards last and unshared
+	last     int64                // the latest time given out or seen
+	unshared map[string]*unshared // by folded name
 	now      func() time.Time
 }
 
 // OpenSettings reads the backend's settings from the data folder, which it creates if needed.
 func OpenSettings(dataDir, backendAddress string) (*Settings, error) {
-	s := &Settings{file: newSettingsFile(dataDir, backendAddress), unshared: map[string]map[string]int64{}, now: time.Now}
+	s := &Settings{file: newSettingsFile(dataDir, backendAddress), unshared: map[string]*unshared{}, now: time.Now}
 	records, err := s.file.read()
 	if err != nil {
 		return nil, err
@@ -143,7 +143,8 @@ func (s *Settings) change(database string, holdsUnsaved bool, apply func(r *data
 
 	// The clock may stand still or step back; marks must not.
 	s.last = max(s.last+1, s.now().UnixNano())
-	record := s.Database(database).record
+	before := s.Database(database).record
+	record := before
 	if record.Name == "" {
 		record.Name = database
 	}
@@ -157,7 +158,7 @@ func (s *Settings) change(database string, holdsUnsaved bool, apply func(r *data
 	err := s.file.write(databases)
 	if err == nil || holdsUnsaved {
 		s.databases.Store(&databases)
-		s.noteUnshared(record, s.last)
+		s.noteUnshared(before, record, s.last)
 	}
 	return err
 }

@@ -2,6 +2,7 @@ package commands
 
 import (
 	"maps"
+	"math"
 )
 
 // wholeDatabase stands for the database's own mark among those of its tables. No table has this name.
@@ -57,38 +58,64 @@ func (s *Settings) Merge(exported []byte) (Merged, error) {
 	return merged, s.file.write(databases)
 }
 
-// noteUnshared remembers the marks that a change has made, until another copy shows them.
-func (s *Settings) noteUnshared(r databaseRecord, now int64) {
-	key := foldString(r.Name)
-	if s.unshared[key] == nil || r.Voided == now {
-		s.unshared[key] = map[string]int64{}
+// unshared holds a database's marks that this node has made, until another copy shows them.
+type unshared struct {
+	marks map[string]int64
+	// heard is what this node knew before it made the first of them, and has merged since.
+	heard databaseRecord
+}
+
+func (s *Settings) noteUnshared(before, after databaseRecord, now int64) {
+	key := foldString(after.Name)
+	u := s.unshared[key]
+	if u == nil || len(u.marks) == 0 {
+		u = &unshared{map[string]int64{}, before}
+		s.unshared[key] = u
 	}
-	for name, mark := range r.marks {
+	if after.Voided == now {
+		clear(u.marks)
+	}
+	for name, mark := range after.marks {
 		if mark == now {
-			s.unshared[key][name] = now
+			u.marks[name] = now
 		}
 	}
 }
 
-// outbid makes again the marks that the other copy has not seen and would hide. A stamp
-// holds only the latest mark, so one from a clock that is behind would void nothing elsewhere.
+// outbid makes this node's marks again where they and the other copy's were made apart. A stamp holds
+// only the latest mark, so the one from the clock that is behind would void nothing on the other node.
 func (s *Settings) outbid(key string, other databaseRecord) databaseRecord {
-	again := databaseRecord{Tables: map[string]int64{}}
-	theirs, latest := maps.Collect(other.marks), other.latestMark()
-	for name, mark := range s.unshared[key] {
-		switch {
-		case theirs[name] == mark:
-			delete(s.unshared[key], name)
-		case latest > mark:
+	again, u := databaseRecord{Tables: map[string]int64{}}, s.unshared[key]
+	if u == nil {
+		return again
+	}
+	theirs, latest, earliestNews := maps.Collect(other.marks), other.latestMark(), other.earliestBeyond(u.heard)
+	u.heard = u.heard.join(other)
+	for name, mark := range u.marks {
+		switch shown := theirs[name] == mark; {
+		case earliestNews < mark || !shown && latest > mark:
 			s.last++
-			if s.unshared[key][name] = s.last; name == wholeDatabase {
+			if u.marks[name] = s.last; name == wholeDatabase {
 				again.Voided = s.last
 			} else {
 				again.Tables[name] = s.last
 			}
+		case shown:
+			delete(u.marks, name)
 		}
 	}
 	return again
+}
+
+// earliestBeyond returns the earliest mark that known does not cover, or the end of time.
+func (r databaseRecord) earliestBeyond(known databaseRecord) int64 {
+	earliest := int64(math.MaxInt64)
+	for name, mark := range r.marks {
+		if mark > max(known.Voided, known.Tables[name]) {
+			earliest = min(earliest, mark)
+		}
+	}
+	return earliest
 }
 
 func (r databaseRecord) marks(yield func(name string, mark int64) bool) {

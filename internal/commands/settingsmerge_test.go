@@ -55,6 +55,27 @@ func TestAnInvalidationFromASlowClockIsNotHidden(t *testing.T) {
 	}
 }
 
+func TestAnInvalidationIsNotHiddenOnANodeThatWasCutOff(t *testing.T) {
+	for _, tables := range [][]string{nil, {"sales"}, {"stores"}} {
+		cutOff, other := node(t, time.Hour), node(t, 0)
+		join := func() int64 {
+			return max(cutOff.Database("dw").TableVoided("sales"), cutOff.Database("dw").TableVoided("stores"))
+		}
+		must(t, cutOff.Invalidate("dw", tables...))
+		stamped := join()
+		must(t, other.Invalidate("dw", "sales"))
+		merge(t, other, other.Export()) // Redis has it
+		merge(t, cutOff, other.Export())
+		if join() <= stamped {
+			t.Errorf("tables %q: the mark has not moved", tables)
+		}
+		settled := join()
+		if merge(t, cutOff, other.Export()); join() != settled {
+			t.Errorf("tables %q: the same copy voids the results again", tables)
+		}
+	}
+}
+
 func TestCopiesConvergeThroughAStoreThatRollsBack(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	nodes := []*Settings{node(t, 0), node(t, time.Hour), node(t, -time.Hour)}

@@ -34,6 +34,9 @@ func newClient(address string) (redis.UniversalClient, error) {
 	case query.Has("master_name"):
 		if o, err := redis.ParseFailoverURL(u.String()); err == nil {
 			o.ContextTimeoutEnabled, o.MaxRetries, o.DialerRetries = true, -1, 1
+			// The library gives up on a silent Sentinel only if that times out before the call does.
+			o.ReadTimeout, o.WriteTimeout = patience/2, patience
+			o.Dialer = redis.NewDialer(&redis.Options{DialTimeout: patience / 2, TLSConfig: o.TLSConfig})
 			return redis.NewFailoverClient(o), nil
 		}
 	case cluster:

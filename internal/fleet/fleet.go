@@ -4,6 +4,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
@@ -54,11 +55,12 @@ type Fleet struct {
 	everyone string
 
 	// down is the breaker: a failed call opens it, and a beat closes it, so that no query pays for finding out.
-	down      atomic.Bool
-	largest   atomic.Int64 // the most bytes in one result
-	troubles  sync.Map     // time.Time of the last occurrence, by warning
-	answerers map[string]Answerer
-	peers     peers
+	down       atomic.Bool
+	warnedDown atomic.Bool
+	largest    atomic.Int64 // the most bytes in one result
+	troubles   sync.Map     // time.Time of the last occurrence, by warning
+	answerers  map[string]Answerer
+	peers      peers
 
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -110,11 +112,13 @@ func (f *Fleet) pause(d time.Duration) bool {
 
 func (f *Fleet) pulse() {
 	err := f.try(patience, func(ctx context.Context) error {
-		if err := f.send(ctx, f.everyone, message{Kind: alive}); err != nil {
-			return err
+		// A user who may not publish still gets the settings this way.
+		refused := f.send(ctx, f.everyone, message{Kind: alive})
+		if unreachable(refused) {
+			return refused
 		}
 		f.measure(ctx)
-		return f.reconcile(ctx)
+		return cmp.Or(f.reconcile(ctx), refused)
 	})
 	if !unreachable(err) {
 		f.recovered()
@@ -122,7 +126,7 @@ func (f *Fleet) pulse() {
 }
 
 func (f *Fleet) recovered() {
-	if f.down.CompareAndSwap(true, false) {
+	if f.down.CompareAndSwap(true, false) && f.warnedDown.Swap(false) {
 		f.options.Logger.Info("Redis answers again")
 	}
 }
@@ -158,7 +162,7 @@ func (f *Fleet) try(limit time.Duration, call func(context.Context) error) error
 	case !unreachable(err):
 		f.warn("Redis refuses a command; this node shares less with the others", err)
 	case !f.down.Swap(true):
-		f.options.Logger.Warn("Redis cannot be reached; this node works alone until it can", "error", err)
+		f.warnedDown.Store(f.warn("Redis cannot be reached; this node works alone until it can", err))
 	}
 	return err
 }
@@ -169,11 +173,14 @@ func unreachable(err error) bool {
 	return err != nil && (!sent || redis.IsAuthError(err) || redis.IsLoadingError(err) || redis.IsClusterDownError(err))
 }
 
-// warn logs once for a spell of one trouble.
-func (f *Fleet) warn(trouble string, err error) {
-	if last, ok := f.troubles.Swap(trouble, time.Now()); !ok || time.Since(last.(time.Time)) > calm {
+// warn logs once for a spell of one trouble, and reports whether this was the time.
+func (f *Fleet) warn(trouble string, err error) bool {
+	last, known := f.troubles.Swap(trouble, time.Now())
+	fresh := !known || time.Since(last.(time.Time)) > calm
+	if fresh {
 		f.options.Logger.Warn(trouble, "error", err)
 	}
+	return fresh
 }
 
 // open returns nil for what does not open.

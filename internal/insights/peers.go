@@ -1,6 +1,7 @@
 package insights
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -114,7 +115,7 @@ func (r *reader) askPeers(about subject) map[string]*peerAnswer {
 	question, _ := json.Marshal(peerQuestion{Subject: about}) // cannot fail
 	raw, err := opts.Peers.AskAll(r.ctx, question)
 	if err != nil {
-		opts.Logger.Warn("a query on the history lacks other nodes' rows", "error", err)
+		r.lose(err)
 	}
 	answers := map[string]*peerAnswer{}
 	for id, text := range raw {
@@ -123,6 +124,12 @@ func (r *reader) askPeers(about subject) map[string]*peerAnswer {
 		}
 	}
 	return answers
+}
+
+// lose notes that the query goes on without some of the other nodes' rows.
+func (r *reader) lose(cause error) {
+	r.partial = true
+	r.store.opts.Logger.Warn("a query on the history lacks other nodes' rows", "error", cause)
 }
 
 // includePeers adds the other nodes' segments and open sessions, once.
@@ -157,13 +164,15 @@ func (r *reader) dataOf(s *segment) ([]byte, error) {
 		return s.data, nil
 	case s.peer == "":
 		return r.store.folder.read(s)
+	case slices.Contains(r.silent, s.peer):
+		return nil, nil
 	}
 	question, _ := json.Marshal(peerQuestion{ofSegment, s.number, s.size}) // cannot fail
 	text, err := r.store.opts.Peers.Ask(r.ctx, s.peer, question)
-	if err != nil {
-		return nil, err
-	}
 	var a peerAnswer
-	err = json.Unmarshal(text, &a)
-	return a.Data, err
+	if err = cmp.Or(err, json.Unmarshal(text, &a)); err != nil && r.ctx.Err() == nil {
+		r.silent = append(r.silent, s.peer)
+		r.lose(err)
+	}
+	return a.Data, r.ctx.Err()
 }

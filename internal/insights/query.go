@@ -38,11 +38,13 @@ type Query struct {
 	Dialect      tds.Dialect
 }
 
-// Query returns the result's COLMETADATA and ROW tokens, and the number of rows.
+const partialWarning = "Warning: some nodes of the fleet did not answer, so their rows are missing. The proxy's log has the cause."
+
+// Query returns the result's COLMETADATA and ROW tokens, any warning, and the number of rows.
 // Its error is ctx's, or else an *engine.Error.
 func (st *Store) Query(ctx context.Context, v Viewer, q Query) (tokens []byte, rows int64, err error) {
 	var encoder *engine.Encoder
-	err = st.run(ctx, v, q, func(columns []engine.Column) {
+	partial, err := st.run(ctx, v, q, func(columns []engine.Column) {
 		encoder = engine.NewEncoder(columns)
 		tokens = encoder.AppendMetadata(nil, q.Dialect)
 	}, func(row []engine.Datum) (size int, err error) {
@@ -52,6 +54,9 @@ func (st *Store) Query(ctx context.Context, v Viewer, q Query) (tokens []byte, r
 	})
 	if err != nil {
 		return nil, 0, err
+	}
+	if partial {
+		tokens = tds.Message{Class: 10, State: 1, Server: "tdscache", Line: 1, Text: partialWarning}.Append(tokens, q.Dialect)
 	}
 	return tokens, rows, nil
 }
@@ -70,7 +75,7 @@ func (st *Store) Select(ctx context.Context, v Viewer, text string) (*Result, er
 	}
 	var result Result
 	var size int
-	err = st.run(ctx, v, q, func(columns []engine.Column) { result.Columns = columns }, func(row []engine.Datum) (int, error) {
+	_, err = st.run(ctx, v, q, func(columns []engine.Column) { result.Columns = columns }, func(row []engine.Datum) (int, error) {
 		values := make([]engine.Value, len(row))
 		for i, d := range row {
 			values[i] = engine.Value{Type: result.Columns[i].Type, Datum: d}
@@ -99,16 +104,29 @@ func parseQuery(text string) (Query, error) {
 }
 
 // run hands a query's columns to begin, and each row to add, which returns the result's size so far.
-func (st *Store) run(caller context.Context, v Viewer, q Query, begin func([]engine.Column), add func([]engine.Datum) (int, error)) error {
+// It reports whether rows of other nodes are missing.
+func (st *Store) run(caller context.Context, v Viewer, q Query, begin func([]engine.Column), add func([]engine.Datum) (int, error)) (partial bool, err error) {
 	ctx, cancel := context.WithTimeout(caller, st.limits.time)
 	defer cancel()
-	err := st.execute(ctx, v, q, begin, func(row []engine.Datum) error {
+	select {
+	case st.queries <- struct{}{}:
+		defer func() { <-st.queries }()
+	case <-ctx.Done():
+		return false, st.failure(caller, ctx, ctx.Err())
+	}
+	r := st.newReader(ctx, v)
+	err = st.execute(r, q, begin, func(row []engine.Datum) error {
 		size, err := add(row)
 		if size > st.limits.resultBytes {
 			return &engine.Error{Number: engine.NumberNoMemory}
 		}
 		return err
 	})
+	return r.partial, st.failure(caller, ctx, err)
+}
+
+// failure gives an error the number that SQL Server would.
+func (st *Store) failure(caller, ctx context.Context, err error) error {
 	if _, numbered := errors.AsType[*engine.Error](err); numbered || err == nil {
 		return err
 	}
@@ -124,14 +142,8 @@ func (st *Store) run(caller context.Context, v Viewer, q Query, begin func([]eng
 
 const narrowIt = "Add TOP, or a condition on submit_time."
 
-func (st *Store) execute(ctx context.Context, v Viewer, q Query, begin func([]engine.Column), sink func([]engine.Datum) error) error {
-	select {
-	case st.queries <- struct{}{}:
-		defer func() { <-st.queries }()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	statement, err := compile(st.newReader(ctx, v), q)
+func (st *Store) execute(r *reader, q Query, begin func([]engine.Column), sink func([]engine.Datum) error) error {
+	statement, err := compile(r, q)
 	if err != nil {
 		return err
 	}
@@ -141,11 +153,11 @@ func (st *Store) execute(ctx context.Context, v Viewer, q Query, begin func([]en
 	}
 	defer conn.Close()
 	// Sorts must not spill query text into files.
-	if err := errors.Join(conn.Script(ctx, "PRAGMA temp_store = MEMORY"), conn.LimitMemory(st.limits.workBytes)); err != nil {
+	if err := errors.Join(conn.Script(r.ctx, "PRAGMA temp_store = MEMORY"), conn.LimitMemory(st.limits.workBytes)); err != nil {
 		return err
 	}
 	begin(statement.Columns)
-	_, err = statement.Run(ctx, conn, sink)
+	_, err = statement.Run(r.ctx, conn, sink)
 	if e, ok := errors.AsType[*engine.Error](err); ok && e.Number == engine.NumberNoMemory {
 		return engine.Errorf(e.Number, "A query on queryinsights may use %d MiB to sort and join, and return %d MiB; this one needs more. %s",
 			st.limits.workBytes>>20, st.limits.resultBytes>>20, narrowIt)

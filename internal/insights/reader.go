@@ -24,6 +24,8 @@ type reader struct {
 
 	peersIncluded bool
 	elsewhere     []openElsewhere
+	silent        []string // peers that have stopped answering
+	partial       bool
 }
 
 type decodedBlock struct {

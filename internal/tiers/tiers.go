@@ -12,6 +12,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/singleflight"
+
 	"github.com/tdscache/tdscache/internal/disk"
 	"github.com/tdscache/tdscache/internal/fleet"
 	"github.com/tdscache/tdscache/internal/seal"
@@ -38,6 +40,7 @@ type Tiers struct {
 	options Options
 	disk    *diskTier // or nil
 	swept   time.Time
+	finding singleflight.Group
 
 	sending      sync.WaitGroup
 	senders      chan struct{} // a semaphore, which leaves connections to Redis for the requests
@@ -69,14 +72,35 @@ func lastHit(e *resultcache.Entry) time.Time {
 
 // Find returns the wanted result, which it puts in memory in place of seen. Failing
 // that, outdated is what the disk has for the key, to tell why it is a miss.
+// Callers that want the same share one read, and so one copy of a large result.
 func (t *Tiers) Find(w fleet.Want, seen *resultcache.Entry) (found, outdated *resultcache.Entry) {
-	wanted := func(e *resultcache.Entry) bool {
-		return e != nil && e.Stamp == w.Stamp && e.Filled.After(w.FilledAfter)
+	// A read that had begun before this call may have missed what has been stored since, so it takes a second.
+	for tries, own := 0, false; tries < 2 && !own && found == nil; tries++ {
+		shared, _, _ := t.finding.Do(string(w.Key[:])+string(w.Stamp[:]), func() (any, error) {
+			own = true
+			found, outdated := t.find(w, seen)
+			return [2]*resultcache.Entry{found, outdated}, nil
+		})
+		pair := shared.([2]*resultcache.Entry)
+		if found, outdated = pair[0], pair[1]; !wanted(found, w) {
+			found = nil
+		}
+	}
+	return found, outdated
+}
+
+func wanted(e *resultcache.Entry, w fleet.Want) bool {
+	return e != nil && e.Stamp == w.Stamp && e.Filled.After(w.FilledAfter)
+}
+
+func (t *Tiers) find(w fleet.Want, seen *resultcache.Entry) (found, outdated *resultcache.Entry) {
+	if adopted := t.options.Memory.Peek(w.Key); wanted(adopted, w) { // by a read that has just ended
+		return adopted, nil
 	}
 	now, name := t.options.Now(), nameOf(w.Key, w.Database)
 	// Whatever goes to disk replaces the entry in memory, so the disk has nothing later than seen.
 	if t.disk != nil && seen == nil {
-		if outdated = t.disk.find(name); wanted(outdated) {
+		if outdated = t.disk.find(name); wanted(outdated, w) {
 			t.diskHits.Add(1)
 			t.disk.store.Touch(name, now)
 			t.options.Memory.Adopt(w.Key, outdated, seen, now)
@@ -86,7 +110,7 @@ func (t *Tiers) Find(w fleet.Want, seen *resultcache.Entry) (found, outdated *re
 	if t.options.Fleet == nil {
 		return nil, outdated
 	}
-	if found = decode(t.options.Fleet.Get(w)); !wanted(found) {
+	if found = decode(t.options.Fleet.Get(w)); !wanted(found, w) {
 		return nil, outdated
 	}
 	t.redisHits.Add(1)

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"os"
 	"reflect"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -94,6 +95,23 @@ func TestConcurrentWritersAndReadersSeeWholeEntries(t *testing.T) {
 	crew.Wait()
 	if lower.Close(); lower.Usage().Disk.Entries != 5 {
 		t.Errorf("usage %+v", lower.Usage())
+	}
+}
+
+func TestCallersShareOneRead(t *testing.T) {
+	dir := t.TempDir()
+	first := open(t, dir, nil)
+	first.Store(want(1, 1).Place, entry(1), nil)
+	first.Close()
+
+	lower, found := open(t, dir, nil), make([]*resultcache.Entry, 50)
+	var crew sync.WaitGroup
+	for i := range found {
+		crew.Go(func() { found[i], _ = lower.Find(want(1, 1), nil) })
+	}
+	crew.Wait()
+	if found = slices.Compact(found); len(found) != 1 || found[0] == nil || lower.Usage().DiskHits != 1 {
+		t.Errorf("%d copies from %d reads", len(found), lower.Usage().DiskHits)
 	}
 }
 
