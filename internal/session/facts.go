@@ -52,7 +52,8 @@ func (s *State) ForRules() eligibility.Session {
 		session.Options, session.Language, session.DateFormat, session.DateFirst = f.Options, f.Language, f.DateFormat, f.DateFirst
 		session.Isolation, session.TextSize, session.Impersonated = eligibility.Isolation(f.Isolation), int(f.TextSize), f.Impersonated
 		if f.TranCount > 0 && !s.transaction.open || f.TranCount > 1 { // it may have begun unannounced
-			session.InTransaction, session.OnlyRead = true, session.OnlyRead && !s.wroteUnseen
+			// A write since a probe that found none leaves the facts untrusted, so the next probe decides.
+			session.InTransaction, session.OnlyRead = true, session.OnlyRead && (!s.wroteUnseen || f.Unwritten)
 		}
 	}
 	return session
