@@ -16,7 +16,7 @@ import (
 func (s *Statement) Avoids(deniedColumns []string) bool {
 	for _, column := range deniedColumns {
 		folded, comparable := foldColumn(column)
-		if _, named := slices.BinarySearch(s.columns, folded); named || !comparable || s.columns == nil {
+		if named := s.columns.Value(); !comparable || named == "" || strings.Contains(named, "\n"+folded+"\n") {
 			return false
 		}
 	}
@@ -29,9 +29,9 @@ func foldColumn(name string) (folded string, comparable bool) {
 	return strings.ToLower(strings.TrimRight(name, " ")), plain
 }
 
-// namedColumns returns every identifier that may be a column, sorted, or nil if
-// the batch may need a column that it does not name.
-func namedColumns(batch *tsql.Batch) []string {
+// namedColumns returns every identifier that may be a column, sorted and between
+// line feeds, or nothing if the batch may need a column that it does not name.
+func namedColumns(batch *tsql.Batch) string {
 	names := map[string]bool{}
 	owners := map[tsql.TableSource]bool{}
 	complete := true
@@ -43,7 +43,7 @@ func namedColumns(batch *tsql.Batch) []string {
 		case *tsql.ColumnRef:
 			for _, part := range n.Parts {
 				folded, comparable := foldColumn(part)
-				names[strings.Clone(folded)] = true
+				names[folded] = true
 				complete = complete && comparable && !isPseudoColumn(folded)
 			}
 		case *tsql.Subquery, *tsql.Exists, *tsql.In, *tsql.Quantified:
@@ -58,9 +58,9 @@ func namedColumns(batch *tsql.Batch) []string {
 		return complete
 	})
 	if !complete || slices.ContainsFunc(tsql.Reads(batch), func(read tsql.Reference) bool { return !owners[read.Source] }) {
-		return nil
+		return ""
 	}
-	return slices.Sorted(maps.Keys(names))
+	return "\n" + strings.Join(slices.Sorted(maps.Keys(names)), "\n") + "\n"
 }
 
 func isPseudoColumn(name string) bool {

@@ -101,24 +101,8 @@ func (p *Policy) Value(text string) Verdict {
 // Session judges the session, and whether the statement's SETs would change it.
 func (p *Policy) Session(s *Statement, session Session) Verdict {
 	j := p.judge()
-	j.session(s, session)
+	j.session(s, &session)
 	return j.first
-}
-
-func (j *judgement) session(s *Statement, session Session) {
-	for _, check := range sessionRules {
-		if !j.wants(check.rule) {
-			continue
-		}
-		if fails, detail := check.fails(session, j.policy.Babelfish); fails {
-			j.fail(Verdict{Rule: check.rule, Detail: detail})
-		}
-	}
-	for _, set := range s.sets {
-		if holds, _ := set.holdsIn(session); !holds {
-			j.fail(Verdict{ChangesSession, "SET " + set.name, set.offset})
-		}
-	}
 }
 
 // Objects judges everything that the statement reaches.
@@ -193,7 +177,7 @@ func (p *Policy) Explain(s *Statement, database string, session *Session, c *Clo
 	j := judgement{policy: p, explain: true}
 	j.statement(s, database)
 	if session != nil {
-		j.session(s, *session)
+		j.session(s, session)
 	}
 	if c != nil {
 		j.objects(s, c)

@@ -44,43 +44,63 @@ var isolationNames = map[Isolation]string{
 	Serializable: "SERIALIZABLE", Snapshot: "SNAPSHOT",
 }
 
-// sessionRules are tried in order. Each returns whether it fails, and on what.
-var sessionRules = []struct {
-	rule  Rule
-	fails func(s Session, babelfish bool) (bool, string)
-}{
-	{ExplicitTransaction, func(s Session, _ bool) (bool, string) { return s.InTransaction, "" }},
-	{UnsafeTransaction, func(s Session, _ bool) (bool, string) {
-		return s.InTransaction && (!s.OnlyRead || s.Isolation != ReadCommitted), ""
-	}},
-	{ImplicitTransaction, func(s Session, _ bool) (bool, string) {
-		return !s.InTransaction && s.Options&tsql.ImplicitTransactionsBit != 0, ""
-	}},
-	{SessionMode, func(s Session, _ bool) (bool, string) { return len(s.Modes) > 0, strings.Join(s.Modes, ", ") }},
-	{SessionMode, func(s Session, _ bool) (bool, string) { return s.RowCount < 0, "ROWCOUNT" }},
-	{DirtyRead, func(s Session, _ bool) (bool, string) { return s.Isolation == ReadUncommitted, "READ UNCOMMITTED" }},
-	{Impersonation, func(s Session, _ bool) (bool, string) { return s.Impersonated, "" }},
-	{SessionSetting, changedSwitches},
-	{SessionSetting, func(s Session, _ bool) (bool, string) { return s.Isolation > ReadCommitted, isolationLevel }},
-	{SessionSetting, func(s Session, _ bool) (bool, string) { return s.RowCount > 0, "ROWCOUNT" }},
-	{SessionSetting, func(s Session, _ bool) (bool, string) {
-		return !strings.EqualFold(s.Language, "us_english") && !strings.EqualFold(s.Language, "English"), "LANGUAGE"
-	}},
-	{SessionSetting, func(s Session, _ bool) (bool, string) { return s.DateFirst != 7, "DATEFIRST" }},
-	{SessionSetting, func(s Session, babelfish bool) (bool, string) {
-		atLogin := babelfish && strings.EqualFold(s.DateFormat, "ymd")
-		return !atLogin && !strings.EqualFold(s.DateFormat, "mdy"), "DATEFORMAT"
-	}},
-}
-
-func changedSwitches(s Session, _ bool) (bool, string) {
-	var changed []string
-	for _, option := range switches {
-		if value := onOff(s.Options&option.bit != 0); option.standard != "" && value != option.standard {
-			changed = append(changed, option.name+" "+value+option.advice)
+// session tries its rules in order. It runs on every hit, so a session that passes builds no text.
+func (j *judgement) session(statement *Statement, s *Session) {
+	rule := func(rule Rule, fails bool, detail string) {
+		if fails {
+			j.fail(Verdict{Rule: rule, Detail: detail})
 		}
 	}
-	return len(changed) > 0, strings.Join(changed, ", ")
+	english := strings.EqualFold(s.Language, "us_english") || strings.EqualFold(s.Language, "English")
+	usualDates := strings.EqualFold(s.DateFormat, "mdy") || j.policy.Babelfish && strings.EqualFold(s.DateFormat, "ymd")
+	changed := j.changedSwitches(s.Options)
+
+	rule(ExplicitTransaction, s.InTransaction, "")
+	rule(UnsafeTransaction, s.InTransaction && (!s.OnlyRead || s.Isolation != ReadCommitted), "")
+	rule(ImplicitTransaction, !s.InTransaction && s.Options&tsql.ImplicitTransactionsBit != 0, "")
+	rule(SessionMode, len(s.Modes) > 0, strings.Join(s.Modes, ", "))
+	rule(SessionMode, s.RowCount < 0, "ROWCOUNT")
+	rule(DirtyRead, s.Isolation == ReadUncommitted, "READ UNCOMMITTED")
+	rule(Impersonation, s.Impersonated, "")
+	rule(SessionSetting, changed != "", changed)
+	rule(SessionSetting, s.Isolation > ReadCommitted, isolationLevel)
+	rule(SessionSetting, s.RowCount > 0, "ROWCOUNT")
+	rule(SessionSetting, !english, "LANGUAGE")
+	rule(SessionSetting, s.DateFirst != 7, "DATEFIRST")
+	rule(SessionSetting, !usualDates, "DATEFORMAT")
+	for _, set := range statement.sets {
+		if holds, _ := set.holdsIn(*s); !holds {
+			j.fail(Verdict{ChangesSession, "SET " + set.name, set.offset})
+		}
+	}
+}
+
+// standardOptions is @@OPTIONS within hasStandard, the bits of the switches that have a default.
+var hasStandard, standardOptions = func() (mask, options int) {
+	for _, option := range switches {
+		if option.standard != "" {
+			mask |= option.bit
+		}
+		if option.standard == "ON" {
+			options |= option.bit
+		}
+	}
+	return mask, options
+}()
+
+// changedSwitches lists the switches that are away from their default, if that counts.
+func (j *judgement) changedSwitches(options int) string {
+	away := options&hasStandard ^ standardOptions
+	if away == 0 || !j.wants(SessionSetting) {
+		return ""
+	}
+	var changed []string
+	for _, option := range switches {
+		if away&option.bit != 0 {
+			changed = append(changed, option.name+" "+onOff(options&option.bit != 0)+option.advice)
+		}
+	}
+	return strings.Join(changed, ", ")
 }
 
 func onOff(on bool) string {

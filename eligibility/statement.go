@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"slices"
 	"strings"
+	"unique"
 
 	"github.com/tdscache/tdscache/internal/tsql"
 )
@@ -19,7 +20,8 @@ type Statement struct {
 	mentions []mention // of each name, the first
 	sets     []setting
 	casts    []castVariable
-	columns  []string
+	// columns is shared between statements that differ only in their values. See namedColumns.
+	columns unique.Handle[string]
 }
 
 type mention struct {
@@ -52,7 +54,7 @@ func Analyze(text string, quotedIdentifier bool) *Statement {
 		r.orderBy(query, text, options)
 	}
 	s := r.finish(normalForm(batch, id, options))
-	s.columns = namedColumns(batch)
+	s.columns = unique.Make(namedColumns(batch))
 	s.ordered = len(r.results) > 0 && !r.needs.PerPrincipal &&
 		!slices.ContainsFunc(r.results, func(q *tsql.Query) bool { return len(q.OrderBy) == 0 })
 	return s
@@ -98,7 +100,7 @@ func AnalyzeCall(procedure string) *Statement {
 }
 
 func (r *reader) finish(normalForm string) *Statement {
-	s := &Statement{needs: r.needs, normal: sha256.Sum256([]byte(normalForm)), sets: r.sets, casts: r.casts}
+	s := &Statement{needs: r.needs, normal: sha256.Sum256([]byte(normalForm)), sets: r.sets, casts: r.casts, columns: unique.Make("")}
 	seen := map[string]bool{}
 	for _, ref := range r.references {
 		if name := ref.name.String(); !seen[name] {

@@ -14,6 +14,8 @@ const (
 	patience = 2 * time.Second
 	// probeTimeout is longer, so that a slow login can still finish for later requests.
 	probeTimeout = 30 * time.Second
+	// watchInterval is how often both limits are checked. A timer for each probe would wake a thread for each.
+	watchInterval = 100 * time.Millisecond
 
 	firstBackoff, longestBackoff = 5 * time.Millisecond, 5 * time.Second
 )
@@ -52,27 +54,31 @@ type Tracker struct {
 	latest  atomic.Pointer[Reading]
 	probes  atomic.Int64
 
-	mu       sync.Mutex
-	next     *round // has waiters, and has not started
-	current  *round // at the backend
-	working  bool
-	failure  error // given to callers until retryAt
-	retryAt  time.Time
-	failures int
+	wanted chan struct{} // wakes the worker
+
+	mu        sync.Mutex
+	next      *round // has waiters, and has not started
+	current   *round // at the backend
+	working   bool
+	watching  bool
+	interrupt context.CancelFunc // ends the current probe
+	failure   error              // given to callers until retryAt
+	retryAt   time.Time
+	failures  int
 }
 
-// round is one probe and the requests that wait for it.
+// round is one probe and the requests that wait for it. Tracker.mu guards it until it is done.
 type round struct {
 	done    chan struct{}
-	timer   *time.Timer
-	ended   bool // guarded by Tracker.mu
+	watched time.Duration // since its first request, in whole intervals
+	ended   bool
 	reading *Reading
 	err     error
 }
 
 // NewTracker returns a tracker whose probes end when ctx does.
 func NewTracker(ctx context.Context, backend Backend) *Tracker {
-	return &Tracker{ctx: ctx, backend: backend}
+	return &Tracker{ctx: ctx, backend: backend, wanted: make(chan struct{}, 1)}
 }
 
 // Probe returns a reading from a probe that started after the call did. It must
@@ -102,45 +108,93 @@ func (t *Tracker) join() (*round, error) {
 	if t.failure != nil && time.Now().Before(t.retryAt) {
 		return nil, t.failure
 	}
-	if t.next == nil {
-		r := &round{done: make(chan struct{})}
-		r.timer = time.AfterFunc(patience, func() {
-			t.mu.Lock()
-			defer t.mu.Unlock()
-			r.end(nil, ErrStalled)
-		})
-		t.next = r
+	if t.next != nil {
+		return t.next, nil
+	}
+	t.next = &round{done: make(chan struct{})}
+	if !t.watching {
+		t.watching = true
+		time.AfterFunc(watchInterval, t.watch)
 	}
 	if !t.working {
 		t.working = true
 		go t.work()
 	}
+	t.wake()
 	return t.next, nil
+}
+
+func (t *Tracker) wake() {
+	select {
+	case t.wanted <- struct{}{}:
+	default:
+	}
 }
 
 func (r *round) end(reading *Reading, err error) {
 	if !r.ended {
 		r.ended, r.reading, r.err = true, reading, err
-		r.timer.Stop()
 		close(r.done)
 	}
 }
 
-// work sends probes, one at a time, for as long as requests wait for one.
+// watch releases the requests of a probe that has stalled, and runs for as long as there is one to watch.
+func (t *Tracker) watch() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, r := range []*round{t.current, t.next} {
+		if r == nil {
+			continue
+		}
+		if r.watched += watchInterval; r.watched >= patience {
+			r.end(nil, ErrStalled)
+		}
+	}
+	if t.current != nil && t.current.watched >= probeTimeout {
+		t.interrupt()
+	}
+	if t.watching = t.current != nil || t.next != nil; t.watching {
+		time.AfterFunc(watchInterval, t.watch)
+	} else {
+		t.wake() // to end
+	}
+}
+
+// work sends probes, one at a time. It waits for the next until the watch ends,
+// since a new goroutine would first have to grow its stack to the driver's depth.
 func (t *Tracker) work() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for t.next != nil {
+	for t.watching || t.next != nil {
+		if t.next == nil {
+			if !t.rest() {
+				break
+			}
+			continue
+		}
+		ctx, cancel := context.WithCancel(t.ctx)
 		r := t.next
-		t.current, t.next = r, nil
+		t.current, t.next, t.interrupt = r, nil, cancel
 		t.mu.Unlock()
-		reading, err := t.read()
+		reading, err := t.read(ctx)
+		cancel()
 		t.mu.Lock()
 		t.current = nil
 		t.backOff(err)
 		r.end(reading, err)
 	}
 	t.working = false
+}
+
+// rest lets go of t.mu until it is woken, and reports whether to go on.
+func (t *Tracker) rest() bool {
+	t.mu.Unlock()
+	select {
+	case <-t.wanted:
+	case <-t.ctx.Done():
+	}
+	t.mu.Lock()
+	return t.ctx.Err() == nil || t.next != nil
 }
 
 // backOff keeps a broken monitor login from being tried again by every query.
@@ -153,9 +207,7 @@ func (t *Tracker) backOff(err error) {
 	t.failures++
 }
 
-func (t *Tracker) read() (*Reading, error) {
-	ctx, cancel := context.WithTimeout(t.ctx, probeTimeout)
-	defer cancel()
+func (t *Tracker) read(ctx context.Context) (*Reading, error) {
 	t.probes.Add(1)
 	r := &Reading{Started: tick()}
 	var err error

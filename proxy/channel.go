@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"runtime"
 	"runtime/debug"
 	"sync"
 	"sync/atomic"
@@ -103,6 +104,11 @@ func (ch *channel) serveRequests() error {
 		}
 		if err != nil {
 			return err
+		}
+		// A read just after a reply finds nothing. After the other sessions' turns it
+		// often finds the next request, which spares a system call and a wake-up.
+		if ch.servedLocal {
+			runtime.Gosched()
 		}
 	}
 }

@@ -128,11 +128,17 @@ func (s *Server) openStores() (err error) {
 	if err != nil {
 		return err
 	}
-	s.memo = request.NewMemo(s.history, max(c.MemoryBytes/4, 32<<20))
+	s.memo = request.NewMemo(s.history, s.memoBytes())
 	return nil
 }
 
-// maintain says at once if the monitor cannot log in, and then frees idle entries.
+// memoBytes lends the analyses memory that results leave free, since many small results need as many analyses.
+func (s *Server) memoBytes() int64 {
+	results := s.cache.Usage()
+	return max(results.Capacity/8, 32<<20) + min(results.Bytes, results.Capacity-results.Bytes)
+}
+
+// maintain says at once if the monitor cannot log in, and then looks after memory.
 func (s *Server) maintain() {
 	platform, err := s.monitor.Platform(s.ctx)
 	switch {
@@ -145,8 +151,12 @@ func (s *Server) maintain() {
 	}
 	sweep := time.NewTicker(disk.SweepInterval)
 	defer sweep.Stop()
+	share := time.NewTicker(time.Second)
+	defer share.Stop()
 	for {
 		select {
+		case <-share.C:
+			s.memo.Resize(s.memoBytes())
 		case <-sweep.C:
 			s.lower.Sweep()
 			s.cache.Sweep(s.config.Now())

@@ -35,6 +35,7 @@ type Scanner struct {
 
 	pending []byte // the start of a token that is not a row
 	columns []cell
+	usual   rowShape
 	values  valueSkipper // the rest of a row or a RETURNVALUE
 	output  [1]cell      // the layout of a RETURNVALUE
 }
@@ -98,7 +99,7 @@ func (s *Scanner) beginRows(p []byte) int {
 		s.err = malformed("a row without column metadata at offset %d", s.offset)
 		return 0
 	}
-	n, rows := skipWholeRows(p, s.columns)
+	n, rows := skipWholeRows(p, s.columns, &s.usual)
 	if rows == 0 {
 		s.values.begin(s.columns, TokenType(p[0]) == TokenNBCRow)
 		n, rows = 1+s.values.skip(p[1:]), 1
@@ -193,7 +194,7 @@ func (s *Scanner) measure(p []byte) (n int, whole bool) {
 			c.bytes(1)
 		}
 	case TokenColMetadata:
-		s.columns = s.columns[:0]
+		s.columns, s.usual.size = s.columns[:0], 0
 		c.repeat(c.columnCount(s.dialect), func() { s.columns = append(s.columns, cellOf(c.column(s.dialect, inReply).Type)) })
 	case TokenReturnValue:
 		s.output[0] = cellOf(c.returnValueHead(s.dialect).Type)

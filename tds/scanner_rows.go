@@ -10,8 +10,14 @@ func cellOf(t TypeInfo) cell { return cell{t.framing(inReply), traits[t.ID].widt
 
 // skipWholeRows passes over the rows that start p and lie wholly inside it.
 // This loop sees nearly every byte of a large result.
-func skipWholeRows(p []byte, cells []cell) (n int, rows int64) {
+func skipWholeRows(p []byte, cells []cell, usual *rowShape) (n int, rows int64) {
 	for n < len(p) {
+		if usual.size > 0 {
+			alike := usual.count(p[n:])
+			if n, rows = n+alike*usual.size, rows+int64(alike); n == len(p) {
+				break
+			}
+		}
 		at := n + 1
 		var nulls []byte
 		if t := TokenType(p[n]); t == TokenNBCRow && at+bitmapSize(len(cells)) <= len(p) {
@@ -40,6 +46,9 @@ func skipWholeRows(p []byte, cells []cell) (n int, rows int64) {
 		}
 		if at > len(p) {
 			break
+		}
+		if usual.size == 0 && nulls == nil {
+			usual.learn(p[n:at], cells)
 		}
 		n, rows = at, rows+1
 	}

@@ -54,5 +54,8 @@ func (m Map[V]) All() iter.Seq2[Key, V] {
 // Size first evicts what is over the bound.
 func (m Map[V]) Size() (keys, weight int64) { return m.store.size() }
 
+// Resize changes the bound.
+func (m Map[V]) Resize(maxWeight int64) { m.store.resize(maxWeight) }
+
 // One weighs every value alike, which bounds their number.
 func One[V comparable](V) uint32 { return 1 }

@@ -16,6 +16,7 @@ type store interface {
 	delete(Key, any) bool
 	all() iter.Seq2[Key, any]
 	size() (keys, weight int64)
+	resize(maxWeight int64)
 }
 
 type otterStore struct{ cache *otter.Cache[Key, any] }
@@ -66,3 +67,5 @@ func (s otterStore) size() (keys, weight int64) {
 	s.cache.CleanUp()
 	return int64(s.cache.EstimatedSize()), int64(s.cache.WeightedSize())
 }
+
+func (s otterStore) resize(maxWeight int64) { s.cache.SetMaximum(uint64(maxWeight)) }

@@ -15,6 +15,7 @@ import (
 	mssql "github.com/microsoft/go-mssqldb"
 
 	"github.com/tdscache/tdscache/internal/dsn"
+	"github.com/tdscache/tdscache/internal/socket"
 	"github.com/tdscache/tdscache/internal/tsql"
 )
 
@@ -45,20 +46,21 @@ type sockets struct {
 }
 
 func (s *sockets) DialContext(ctx context.Context, network, address string) (net.Conn, error) {
-	socket, err := s.Dialer.DialContext(ctx, network, address)
-	if err == nil {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.opened = append(s.opened, socket)
+	conn, err := s.Dialer.DialContext(ctx, network, address)
+	if err != nil {
+		return nil, err
 	}
-	return socket, err
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.opened = append(s.opened, conn)
+	return socket.Direct(conn), nil
 }
 
 func (s *sockets) close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, socket := range s.opened {
-		_ = socket.Close()
+	for _, conn := range s.opened {
+		_ = conn.Close()
 	}
 }
 
@@ -147,6 +149,8 @@ func (c *conn) run(ctx context.Context, batch string) (sets [][]Row, err error) 
 	return sets, nil
 }
 
+var bits = map[bool]string{false: "0", true: "1"}
+
 func readSet(rows driver.Rows) ([]Row, error) {
 	var set []Row
 	values := make([]driver.Value, len(rows.Columns()))
@@ -160,7 +164,7 @@ func readSet(rows driver.Rows) ([]Row, error) {
 		row := make(Row, len(values))
 		for i, value := range values {
 			if bit, ok := value.(bool); ok {
-				value = map[bool]string{false: "0", true: "1"}[bit]
+				value = bits[bit]
 			}
 			if err := row[i].Scan(value); err != nil {
 				return nil, err

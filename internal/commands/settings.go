@@ -40,6 +40,9 @@ func (d *Database) Voided() int64 { return d.record.Voided }
 // TableVoided is Voided for a table, named without its schema in any case. It is
 // never earlier than Voided, and it only ever grows.
 func (d *Database) TableVoided(table string) int64 {
+	if len(d.record.Tables) == 0 {
+		return d.record.Voided
+	}
 	var buffer nameBuffer
 	return max(d.record.Voided, d.record.Tables[string(fold(&buffer, table))])
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/microsoft/go-mssqldb/msdsn"
 
 	"github.com/tdscache/tdscache/internal/dsn"
+	"github.com/tdscache/tdscache/internal/socket"
 	"github.com/tdscache/tdscache/tds"
 )
 
@@ -50,7 +51,7 @@ func (a *attempt) connect(target dsn.Backend) (*hop, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot reach the backend %s: %w", target, err)
 	}
-	h := &hop{Leg: newLeg(conn), target: target, release: context.AfterFunc(a.ctx, func() { conn.Close() })}
+	h := &hop{Leg: newLeg(socket.Direct(conn)), target: target, release: context.AfterFunc(a.ctx, func() { conn.Close() })}
 	deadline, _ := ctx.Deadline()
 	if err = conn.SetDeadline(deadline); err == nil {
 		err = a.greet(h)

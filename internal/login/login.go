@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/tdscache/tdscache/internal/dsn"
+	"github.com/tdscache/tdscache/internal/socket"
 	"github.com/tdscache/tdscache/tds"
 )
 
@@ -101,7 +102,7 @@ func (r *Relay) run(ctx context.Context, client net.Conn, refusal error) (*Sessi
 	if err := client.SetDeadline(a.deadline); err != nil {
 		return nil, err
 	}
-	limited := &allowance{Conn: client, left: maxUnauthenticated}
+	limited := &allowance{Conn: socket.Direct(client), left: maxUnauthenticated}
 	session, err := a.relay(limited, refusal)
 	if err != nil {
 		a.backend.close()

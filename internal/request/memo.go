@@ -20,7 +20,9 @@ const (
 	TransactionType = "TRANSACTION"
 
 	// analysisOverhead is about what an analysis holds beside its text.
-	analysisOverhead = 1024
+	analysisOverhead = 960
+	// textsShare: an eighth of the memo is for the statements that carry parameters.
+	textsShare = 8
 )
 
 // Memo is safe for concurrent use. What it returns is shared, and must not be changed.
@@ -50,8 +52,8 @@ func requestKey(kind tds.PacketType, body []byte, dialect tds.Dialect) bounded.K
 func NewMemo(history *insights.Store, maxBytes int64) *Memo {
 	m := &Memo{
 		history:  history,
-		requests: bounded.New(maxBytes*3/4, (*Request).weight, nil),
-		texts:    bounded.New(maxBytes/4, (*Text).weight, nil),
+		requests: bounded.New(maxBytes-maxBytes/textsShare, (*Request).weight, nil),
+		texts:    bounded.New(maxBytes/textsShare, (*Text).weight, nil),
 	}
 	unread := unknownEffect
 	unread.UsesLastStatus = true
@@ -63,6 +65,12 @@ func NewMemo(history *insights.Store, maxBytes int64) *Memo {
 	m.transaction = single(Call{Kind: Other, Unsupported: "transaction request",
 		Text: m.described("(transaction manager request)", tsql.Effect{ChangesSession: true, StatementType: TransactionType})})
 	return m
+}
+
+// Resize changes the bound.
+func (m *Memo) Resize(maxBytes int64) {
+	m.requests.Resize(maxBytes - maxBytes/textsShare)
+	m.texts.Resize(maxBytes / textsShare)
 }
 
 func (r *Request) weight() (weight uint32) {

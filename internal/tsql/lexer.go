@@ -26,8 +26,11 @@ type lexer struct {
 	err     *NotUnderstoodError // the first doubt; lexing carries on after it
 }
 
+// sampleTokens is how many tokens it takes to tell a text's density.
+const sampleTokens = 256
+
 func scan(text string, options Options) *lexer {
-	l := &lexer{text: text, options: options, line: 1}
+	l := &lexer{text: text, options: options, line: 1, tokens: make([]Token, 0, min(len(text)/3+1, sampleTokens))}
 	for l.skipSpace(); l.pos < len(text); l.skipSpace() {
 		start := l.pos
 		t := Token{Kind: l.token(), Line: l.line}
@@ -48,8 +51,7 @@ func scan(text string, options Options) *lexer {
 // add grows the list by the density of tokens so far. Growing it a quarter at
 // a time, as append does, would copy a large statement's tokens five times over.
 func (l *lexer) add(t Token) {
-	const sample = 256
-	if n := len(l.tokens); n >= sample && n == cap(l.tokens) {
+	if n := len(l.tokens); n >= sampleTokens && n == cap(l.tokens) {
 		density := float64(n) / float64(l.pos)
 		l.tokens = slices.Grow(l.tokens, int(1.2*density*float64(len(l.text)-l.pos)))
 	}
