@@ -5,7 +5,7 @@ package invalidation
 
 import "context"
 
-// Backend is one database, as the monitor login sees it.
+// Backend is one database, as the monitor login sees it. Its methods must return once their context ends.
 type Backend interface {
 	// Pulse is asked for every hit, so it must be cheap.
 	Pulse(ctx context.Context) (Pulse, error)

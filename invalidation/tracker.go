@@ -16,6 +16,8 @@ const (
 	probeTimeout = 30 * time.Second
 	// watchInterval is how often both limits are checked. A timer for each probe would wake a thread for each.
 	watchInterval = 100 * time.Millisecond
+	// quick is a probe for which the hand-over to another goroutine would count.
+	quick = 10 * time.Millisecond
 
 	firstBackoff, longestBackoff = 5 * time.Millisecond, 5 * time.Second
 )
@@ -54,31 +56,31 @@ type Tracker struct {
 	latest  atomic.Pointer[Reading]
 	probes  atomic.Int64
 
-	wanted chan struct{} // wakes the worker
-
-	mu        sync.Mutex
-	next      *round // has waiters, and has not started
-	current   *round // at the backend
-	working   bool
-	watching  bool
-	interrupt context.CancelFunc // ends the current probe
-	failure   error              // given to callers until retryAt
-	retryAt   time.Time
-	failures  int
+	mu       sync.Mutex
+	next     *round // has waiters, and has not started
+	current  *round // at the backend
+	working  bool
+	watching bool
+	wasQuick bool  // the last probe
+	failure  error // given to callers until retryAt
+	retryAt  time.Time
+	failures int
 }
 
 // round is one probe and the requests that wait for it. Tracker.mu guards it until it is done.
 type round struct {
-	done    chan struct{}
-	watched time.Duration // since its first request, in whole intervals
-	ended   bool
-	reading *Reading
-	err     error
+	done      chan struct{}
+	watched   time.Duration // since its first request, in whole intervals
+	limit     time.Duration // after which interrupt is called
+	interrupt context.CancelFunc
+	ended     bool
+	reading   *Reading
+	err       error
 }
 
 // NewTracker returns a tracker whose probes end when ctx does.
 func NewTracker(ctx context.Context, backend Backend) *Tracker {
-	return &Tracker{ctx: ctx, backend: backend, wanted: make(chan struct{}, 1)}
+	return &Tracker{ctx: ctx, backend: backend}
 }
 
 // Probe returns a reading from a probe that started after the call did. It must
@@ -108,27 +110,24 @@ func (t *Tracker) join() (*round, error) {
 	if t.failure != nil && time.Now().Before(t.retryAt) {
 		return nil, t.failure
 	}
-	if t.next != nil {
-		return t.next, nil
+	if t.next == nil {
+		t.next = &round{done: make(chan struct{})}
 	}
-	t.next = &round{done: make(chan struct{})}
+	r := t.next
 	if !t.watching {
 		t.watching = true
 		time.AfterFunc(watchInterval, t.watch)
 	}
-	if !t.working {
-		t.working = true
+	if t.working {
+		return r, nil
+	}
+	if t.working = true; t.wasQuick {
+		t.send(patience) // itself, so it cannot be left to run on
+	}
+	if t.working = t.next != nil; t.working {
 		go t.work()
 	}
-	t.wake()
-	return t.next, nil
-}
-
-func (t *Tracker) wake() {
-	select {
-	case t.wanted <- struct{}{}:
-	default:
-	}
+	return r, nil
 }
 
 func (r *round) end(reading *Reading, err error) {
@@ -150,51 +149,36 @@ func (t *Tracker) watch() {
 			r.end(nil, ErrStalled)
 		}
 	}
-	if t.current != nil && t.current.watched >= probeTimeout {
-		t.interrupt()
+	if r := t.current; r != nil && r.watched >= r.limit {
+		r.interrupt()
 	}
-	if t.watching = t.current != nil || t.next != nil; t.watching {
+	if t.watching = t.working; t.watching {
 		time.AfterFunc(watchInterval, t.watch)
-	} else {
-		t.wake() // to end
 	}
 }
 
-// work sends probes, one at a time. It waits for the next until the watch ends,
-// since a new goroutine would first have to grow its stack to the driver's depth.
+// work sends probes, one at a time, for as long as requests wait for one.
 func (t *Tracker) work() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for t.watching || t.next != nil {
-		if t.next == nil {
-			if !t.rest() {
-				break
-			}
-			continue
-		}
-		ctx, cancel := context.WithCancel(t.ctx)
-		r := t.next
-		t.current, t.next, t.interrupt = r, nil, cancel
-		t.mu.Unlock()
-		reading, err := t.read(ctx)
-		cancel()
-		t.mu.Lock()
-		t.current = nil
-		t.backOff(err)
-		r.end(reading, err)
+	for t.next != nil {
+		t.send(probeTimeout)
 	}
 	t.working = false
 }
 
-// rest lets go of t.mu until it is woken, and reports whether to go on.
-func (t *Tracker) rest() bool {
+// send runs the next round, and lets go of t.mu meanwhile.
+func (t *Tracker) send(limit time.Duration) {
+	ctx, cancel := context.WithCancel(t.ctx)
+	defer cancel()
+	r := t.next
+	t.current, t.next, r.limit, r.interrupt = r, nil, limit, cancel
 	t.mu.Unlock()
-	select {
-	case <-t.wanted:
-	case <-t.ctx.Done():
-	}
+	reading, err := t.read(ctx)
 	t.mu.Lock()
-	return t.ctx.Err() == nil || t.next != nil
+	t.current, t.wasQuick = nil, err == nil && reading.Started.Within(quick, time.Now())
+	t.backOff(err)
+	r.end(reading, err)
 }
 
 // backOff keeps a broken monitor login from being tried again by every query.

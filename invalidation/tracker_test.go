@@ -33,13 +33,17 @@ func (b *fakeBackend) set(change func()) {
 	change()
 }
 
-func (b *fakeBackend) Pulse(context.Context) (Pulse, error) {
+func (b *fakeBackend) Pulse(ctx context.Context) (Pulse, error) {
 	b.mu.Lock()
 	b.calls = append(b.calls, "token")
 	pulse, err, hold := b.pulse, b.err, b.hold
 	b.mu.Unlock()
 	if hold != nil {
-		<-hold
+		select {
+		case <-hold:
+		case <-ctx.Done():
+			return Pulse{}, ctx.Err()
+		}
 	}
 	return pulse, err
 }
@@ -190,5 +194,26 @@ func TestStalledAndFailingProbesAreRefusedAtOnce(t *testing.T) {
 		b.set(func() { b.err = nil })
 		time.Sleep(firstBackoff)
 		probe(t, tracker)
+	})
+}
+
+// After a quick probe, a request sends the next itself. It must still be let go in time.
+func TestAProbeThatStallsAfterQuickOnesIsGivenUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newFake()
+		tracker := NewTracker(t.Context(), b)
+		probe(t, tracker)
+		b.set(func() { b.hold = make(chan struct{}) })
+		for _, givenUpAfter := range []time.Duration{patience, probeTimeout} {
+			start := time.Now()
+			if _, err := tracker.Probe(); !errors.Is(err, ErrStalled) || time.Since(start) > patience {
+				t.Fatalf("Probe = %v after %v", err, time.Since(start))
+			}
+			time.Sleep(givenUpAfter - patience + time.Second)
+		}
+		b.set(func() { b.hold = nil })
+		if probe(t, tracker); tracker.Probes() != 4 {
+			t.Errorf("%d probes", tracker.Probes())
+		}
 	})
 }

@@ -161,7 +161,7 @@ func (ch *channel) attention() error {
 	ch.turn.Lock()
 	if ch.servedLocal {
 		defer ch.turn.Unlock()
-		return ch.send(tds.Done{Status: tds.DoneAttention}.Append(nil, ch.login.Dialect))
+		return ch.send(nil, nil, tds.Done{Status: tds.DoneAttention}.Append(nil, ch.login.Dialect))
 	}
 	if !ch.beginExchange(&exchange{cancelled: true, relayed: true}) {
 		ch.turn.Unlock()
@@ -193,21 +193,6 @@ func (ch *channel) awaitWrite() {
 	}
 	ch.turn.Lock()
 	ch.turn.Unlock() //nolint:staticcheck // the reply's end releases the turn
-}
-
-var sendBuffers = sync.Pool{New: func() any { return new([]byte) }}
-
-// send writes a whole reply of our own in one write.
-func (ch *channel) send(tokens ...[]byte) error {
-	buffer := sendBuffers.Get().(*[]byte)
-	defer sendBuffers.Put(buffer)
-	*buffer = ch.appendReply((*buffer)[:0], tokens...)
-	_, err := ch.client.Write(*buffer)
-	return err
-}
-
-func (ch *channel) appendReply(dst []byte, tokens ...[]byte) []byte {
-	return tds.AppendMessage(dst, tds.Header{Type: tds.PacketReply, SPID: ch.login.SPID}, int(ch.packetSize.Load()), tokens...)
 }
 
 // shrunk empties a buffer, and lets a large one go.

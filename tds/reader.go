@@ -73,6 +73,9 @@ func (r *Reader) Buffered() bool {
 	return err == nil
 }
 
+// Empty reports whether nothing has been read ahead.
+func (r *Reader) Empty() bool { return r.start == r.end }
+
 // Release ends the loan of all packets and, between messages, gives up the
 // large buffer. Next does so itself before it waits; call Release on a Reader
 // that will sit unused.

@@ -45,12 +45,20 @@ type encoder struct {
 	sessions   int32
 }
 
-func newEncoder(number int64, node string, now time.Time) *encoder {
+// newEncoder expects as much as the segment before held, if that has just filled up.
+// Growing to it would leave several times its size as garbage.
+func newEncoder(number int64, node string, now time.Time, full *encoder) *encoder {
+	var data []byte
+	statements := map[description]int32{}
+	if full != nil {
+		data, statements = make([]byte, 0, full.size+full.size/8), full.statements
+		clear(statements)
+	}
 	e := &encoder{
 		segment:    &segment{number: number, span: noSpan},
-		codec:      codec{data: append([]byte(magic), formatVersion)},
+		codec:      codec{data: append(append(data, magic...), formatVersion)},
 		opened:     now,
-		statements: map[description]int32{},
+		statements: statements,
 		causes:     map[cause]int32{},
 	}
 	o := origin{node: node}

@@ -24,14 +24,15 @@ func newSegmentLog(stored []*segment, node string, maxBytes int64) segmentLog {
 
 // encoder returns the encoder of a segment that has room for another request.
 func (l *segmentLog) encoder(now time.Time) *encoder {
-	if e := l.open; e != nil {
+	e := l.open
+	if e != nil {
 		if e.rows < maxSegmentRows && int64(len(e.codec.data)) < min(maxSegmentBytes, l.maxBytes/8) {
 			return e
 		}
 		l.seal()
 	}
 	l.lastNumber++
-	l.open = newEncoder(l.lastNumber, l.node, now)
+	l.open = newEncoder(l.lastNumber, l.node, now, e)
 	l.segments = append(l.segments, l.open.segment)
 	return l.open
 }

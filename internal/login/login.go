@@ -39,9 +39,18 @@ type Relay struct {
 type Leg struct {
 	Conn   net.Conn
 	Reader *tds.Reader
+	// Clear says that Conn is the socket itself, with no TLS on it.
+	Clear bool
 }
 
-func newLeg(conn net.Conn) Leg { return Leg{conn, tds.NewReader(conn)} }
+func newLeg(conn net.Conn) Leg { return Leg{Conn: conn, Reader: tds.NewReader(conn)} }
+
+// strip takes away the layers that only the login needed, unless the peer has already sent more through them.
+func (l *Leg) strip(conn net.Conn) {
+	if l.Conn, l.Clear = conn, true; l.Reader.Empty() {
+		l.Reader.Reset(conn)
+	}
+}
 
 func (l Leg) send(t tds.PacketType, spid uint16, payload []byte) error {
 	_, err := l.Conn.Write(tds.AppendMessage(nil, tds.Header{Type: t, SPID: spid}, tds.DefaultPacketSize, payload))
@@ -102,13 +111,16 @@ func (r *Relay) run(ctx context.Context, client net.Conn, refusal error) (*Sessi
 	if err := client.SetDeadline(a.deadline); err != nil {
 		return nil, err
 	}
-	limited := &allowance{Conn: socket.Direct(client), left: maxUnauthenticated}
+	client = socket.Direct(client)
+	limited := &allowance{Conn: client, left: maxUnauthenticated}
 	session, err := a.relay(limited, refusal)
 	if err != nil {
 		a.backend.close()
 		return nil, err
 	}
-	limited.lifted = true
+	if limited.lifted = true; !a.encrypted {
+		session.Client.strip(client)
+	}
 	return session, a.setDeadline(time.Time{})
 }
 

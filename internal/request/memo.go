@@ -6,6 +6,7 @@ package request
 import (
 	"crypto/sha256"
 	"encoding/binary"
+	"hash/maphash"
 
 	"github.com/tdscache/tdscache/internal/bounded"
 	"github.com/tdscache/tdscache/internal/insights"
@@ -20,7 +21,7 @@ const (
 	TransactionType = "TRANSACTION"
 
 	// analysisOverhead is about what an analysis holds beside its text.
-	analysisOverhead = 960
+	analysisOverhead = 832
 	// textsShare: an eighth of the memo is for the statements that carry parameters.
 	textsShare = 8
 )
@@ -28,6 +29,7 @@ const (
 // Memo is safe for concurrent use. What it returns is shared, and must not be changed.
 type Memo struct {
 	history  *insights.Store
+	seed     maphash.Seed
 	requests bounded.Map[*Request]
 	texts    bounded.Map[*Text]
 
@@ -39,12 +41,10 @@ type Memo struct {
 	transaction *Request
 }
 
-// requestKey mixes into the body's digest all else that decides how it is read.
-func requestKey(kind tds.PacketType, body []byte, dialect tds.Dialect) bounded.Key {
-	key := sha256.Sum256(body)
-	for i, b := range [...]byte{byte(kind), byte(dialect.Version >> 24), dialect.ColumnEncryption} {
-		key[i] ^= b
-	}
+// requestKey holds a quick hash of the body, which Lookup then compares, and all else that decides how it is read.
+func (m *Memo) requestKey(kind tds.PacketType, body []byte, dialect tds.Dialect) bounded.Key {
+	key := bounded.Key{byte(kind), byte(dialect.Version >> 24), dialect.ColumnEncryption}
+	binary.LittleEndian.PutUint64(key[8:], maphash.Bytes(m.seed, body))
 	return key
 }
 
@@ -52,6 +52,7 @@ func requestKey(kind tds.PacketType, body []byte, dialect tds.Dialect) bounded.K
 func NewMemo(history *insights.Store, maxBytes int64) *Memo {
 	m := &Memo{
 		history:  history,
+		seed:     maphash.MakeSeed(),
 		requests: bounded.New(maxBytes-maxBytes/textsShare, (*Request).weight, nil),
 		texts:    bounded.New(maxBytes/textsShare, (*Text).weight, nil),
 	}
@@ -77,7 +78,7 @@ func (r *Request) weight() (weight uint32) {
 	for _, call := range r.Calls {
 		weight += call.Text.weight()
 	}
-	return weight
+	return weight + uint32(len(r.body))
 }
 
 func (t *Text) weight() uint32 {
@@ -92,14 +93,15 @@ func (m *Memo) Lookup(kind tds.PacketType, body []byte, dialect tds.Dialect) *Re
 	if kind == tds.PacketTransaction {
 		return m.transaction
 	}
-	key := requestKey(kind, body, dialect)
+	key := m.requestKey(kind, body, dialect)
 	r := m.requests.Get(key)
-	if r == nil {
+	if r == nil || r.body != string(body) {
 		if kind == tds.PacketRPC {
 			r = m.readRPC(body, dialect)
 		} else {
 			r = m.readBatch(body)
 		}
+		r.body = string(body)
 		m.requests.Set(key, r)
 	}
 	return r

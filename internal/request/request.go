@@ -9,7 +9,10 @@ import (
 )
 
 // Request is a batch, or the calls of an RPC message. There is at least one.
-type Request struct{ Calls []Call }
+type Request struct {
+	Calls []Call
+	body  string
+}
 
 // Kind is the way in which a call gives its text.
 type Kind uint8

@@ -32,8 +32,15 @@ type Text struct {
 	Unprepared []int32
 	History    *insights.Statement
 
-	quoted, unquoted func() *Query
+	quoted, unquoted *reading
 	size             int
+}
+
+// reading is a text under one setting of QUOTED_IDENTIFIER.
+type reading struct {
+	once    sync.Once
+	analyze func() *eligibility.Statement // dropped after its call, with the text that it holds
+	query   Query
 }
 
 // Query is a text as the rules read it.
@@ -51,10 +58,12 @@ type Query struct {
 
 // Query parses the text for the rules on first use, which spares databases that have caching off.
 func (t *Text) Query(quotedIdentifier bool) *Query {
+	r := t.unquoted
 	if quotedIdentifier {
-		return t.quoted()
+		r = t.quoted
 	}
-	return t.unquoted()
+	r.once.Do(r.read)
+	return &r.query
 }
 
 // MayWrite reports whether the text could change a table.
@@ -89,9 +98,9 @@ func (m *Memo) analyze(sql, declarations string) *Text {
 	t.Steps, t.Refusal = commands.Steps(sql, batch, options)
 	t.History = m.history.NewStatementOf(sql, t.Effect.StatementType, t.Effect.Label)
 
-	t.quoted = lazyQuery(func() *eligibility.Statement { return eligibility.Analyze(sql, true).WithParameters(declarations) })
+	t.quoted = &reading{analyze: func() *eligibility.Statement { return eligibility.Analyze(sql, true).WithParameters(declarations) }}
 	if t.unquoted = t.quoted; hasQuotes {
-		t.unquoted = lazyQuery(func() *eligibility.Statement { return eligibility.Analyze(sql, false).WithParameters(declarations) })
+		t.unquoted = &reading{analyze: func() *eligibility.Statement { return eligibility.Analyze(sql, false).WithParameters(declarations) }}
 	}
 	return t
 }
@@ -102,19 +111,19 @@ func (m *Memo) analyzeCall(procedure string) *Text {
 		effect = tsql.ProcedureEffects(name)
 	}
 	t := m.described(procedure, effect)
-	t.quoted = lazyQuery(func() *eligibility.Statement { return eligibility.AnalyzeCall(procedure) })
+	t.quoted = &reading{analyze: func() *eligibility.Statement { return eligibility.AnalyzeCall(procedure) }}
 	t.unquoted = t.quoted
 	return t
 }
 
 var (
 	unknownEffect = tsql.Effect{Opaque: true, ChangesSession: true, StatementType: "UNKNOWN"}
-	noQuery       = &Query{Statement: eligibility.Analyze("", true)}
+	noQuery       = &reading{analyze: func() *eligibility.Statement { return eligibility.Analyze("", true) }}
 )
 
 // described stands for a request that has no text, under a name for the history.
 func (m *Memo) described(name string, effect tsql.Effect) *Text {
-	t := &Text{History: m.history.NewStatementOf(name, effect.StatementType, ""), size: len(name), quoted: func() *Query { return noQuery }}
+	t := &Text{History: m.history.NewStatementOf(name, effect.StatementType, ""), size: len(name), quoted: noQuery}
 	t.unquoted = t.quoted
 	t.setEffect(effect)
 	return t
@@ -129,21 +138,19 @@ func (t *Text) setEffect(effect tsql.Effect) {
 	}
 }
 
-func lazyQuery(analyze func() *eligibility.Statement) func() *Query {
-	return sync.OnceValue(func() *Query {
-		q := &Query{Statement: analyze()}
-		q.NameSet = strings.Join(q.Names(), ",")
-		q.Unqualified = slices.ContainsFunc(q.Names(), func(name string) bool {
-			parsed, err := tsql.ParseName(name)
-			return err != nil || parsed.Schema == ""
-		})
-		if q.MayCall = len(q.Names()) > 0; !q.MayCall {
-			failures := (&eligibility.Policy{}).Explain(q.Statement, "", nil, nil)
-			q.Constant = len(failures) == 1 && failures[0].Rule == eligibility.NoTable
-			q.MayCall = slices.ContainsFunc(failures, func(v eligibility.Verdict) bool { return v.Rule == eligibility.Nondeterministic })
-		}
-		return q
+func (r *reading) read() {
+	q := &r.query
+	q.Statement, r.analyze = r.analyze(), nil
+	q.NameSet = strings.Join(q.Names(), ",")
+	q.Unqualified = slices.ContainsFunc(q.Names(), func(name string) bool {
+		parsed, err := tsql.ParseName(name)
+		return err != nil || parsed.Schema == ""
 	})
+	if q.MayCall = len(q.Names()) > 0; !q.MayCall {
+		failures := (&eligibility.Policy{}).Explain(q.Statement, "", nil, nil)
+		q.Constant = len(failures) == 1 && failures[0].Rule == eligibility.NoTable
+		q.MayCall = slices.ContainsFunc(failures, func(v eligibility.Verdict) bool { return v.Rule == eligibility.Nondeterministic })
+	}
 }
 
 func isSingleSelect(batch *tsql.Batch) bool {

@@ -24,79 +24,69 @@ func Direct(conn net.Conn) net.Conn {
 	if err != nil {
 		return conn
 	}
-	d := &direct{Conn: conn, raw: raw}
-	d.in.attempt, d.out.attempt = d.in.receive, d.out.send
+	d := &direct{TCPConn: tcp, raw: raw, in: transfer{trap: unix.SYS_RECVFROM}, out: transfer{trap: unix.SYS_SENDTO}}
+	d.in.attempt, d.out.attempt = d.in.try, d.out.try
 	return d
 }
 
 type direct struct {
-	net.Conn
-	raw     syscall.RawConn
-	in, out transfer
+	*net.TCPConn // not an interface, so that net.Buffers still finds its vectored write
+	raw          syscall.RawConn
+	in, out      transfer
 }
 
 // transfer is the call under way in one direction. It lives in the connection so that none allocates.
 type transfer struct {
-	mu      sync.Mutex
+	trap    uintptr
 	attempt func(fd uintptr) (finished bool)
-	buffer  []byte
-	done    int
-	errno   syscall.Errno
+
+	mu    sync.Mutex
+	rest  []byte
+	errno syscall.Errno
 }
 
 func (d *direct) Read(p []byte) (int, error) {
-	n, err := d.run(&d.in, "read", p)
+	d.in.mu.Lock()
+	d.in.rest, d.in.errno = p, 0
+	n, err := d.end(&d.in, "read", p, d.raw.Read(d.in.attempt))
 	if n == 0 && err == nil && len(p) > 0 {
-		return 0, io.EOF
+		err = io.EOF
 	}
 	return n, err
 }
 
-func (d *direct) Write(p []byte) (int, error) { return d.run(&d.out, "write", p) }
-
-func (d *direct) run(t *transfer, op string, p []byte) (n int, err error) {
-	if len(p) == 0 {
-		return 0, nil
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.buffer, t.done, t.errno = p, 0, 0
-	if t == &d.in {
-		err = d.raw.Read(t.attempt)
-	} else {
-		err = d.raw.Write(t.attempt)
-	}
-	if t.buffer = nil; err == nil && t.errno != 0 {
-		err = &net.OpError{Op: op, Net: "tcp", Source: d.LocalAddr(), Addr: d.RemoteAddr(), Err: os.NewSyscallError(op, t.errno)}
-	}
-	return t.done, err
+func (d *direct) Write(p []byte) (int, error) {
+	d.out.mu.Lock()
+	d.out.rest, d.out.errno = p, 0
+	return d.end(&d.out, "write", p, d.raw.Write(d.out.attempt))
 }
 
-func (t *transfer) receive(fd uintptr) bool {
-	t.call(unix.SYS_RECVFROM, fd, 0)
-	return t.finished()
-}
-
-func (t *transfer) send(fd uintptr) bool {
-	for t.errno == 0 && t.done < len(t.buffer) {
-		t.call(unix.SYS_SENDTO, fd, unix.MSG_NOSIGNAL)
+// end unlocks t.
+func (d *direct) end(t *transfer, op string, p []byte, err error) (int, error) {
+	n, errno := len(p)-len(t.rest), t.errno
+	t.rest = nil
+	t.mu.Unlock()
+	if errno != 0 {
+		err = &net.OpError{Op: op, Net: "tcp", Source: d.LocalAddr(), Addr: d.RemoteAddr(), Err: os.NewSyscallError(op, errno)}
 	}
-	return t.finished()
+	return n, err
 }
 
-func (t *transfer) call(trap, fd, flags uintptr) {
-	rest := t.buffer[t.done:]
-	n, _, errno := syscall.RawSyscall6(trap, fd, uintptr(unsafe.Pointer(&rest[0])), uintptr(min(len(rest), maxCall)), flags|unix.MSG_DONTWAIT, 0, 0)
-	if t.errno = errno; errno == 0 {
-		t.done += int(n)
-	}
-}
-
-// finished is false if the socket has to become ready first. A call that does not wait is never interrupted.
-func (t *transfer) finished() bool {
-	if t.errno == syscall.EAGAIN {
-		t.errno = 0
-		return false
+// try receives once, or sends all. It returns false if the socket has to become
+// ready first. A call that does not wait is never interrupted.
+func (t *transfer) try(fd uintptr) bool {
+	for len(t.rest) > 0 {
+		n, _, errno := syscall.RawSyscall6(t.trap, fd, uintptr(unsafe.Pointer(&t.rest[0])), uintptr(min(len(t.rest), maxCall)),
+			unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL, 0, 0)
+		if errno == syscall.EAGAIN {
+			return false
+		}
+		if t.errno = errno; errno != 0 {
+			break
+		}
+		if t.rest = t.rest[n:]; t.trap == unix.SYS_RECVFROM {
+			break
+		}
 	}
 	return true
 }
