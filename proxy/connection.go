@@ -36,6 +36,7 @@ type connection struct {
 	userAsked bool
 	excluded  bool
 	current   *database
+	admitted  *admissions // nil before the first hit under a staleness bound
 	// forwarded counts the clients' requests at the backend, and unsafe those that are not harmless.
 	forwarded, unsafe int
 	// disturbances counts the unsafe requests ever sent, so that a request can tell if one overlapped it.

@@ -21,10 +21,7 @@ func (ch *channel) consult(j *job) (localReply, error) {
 	*p = prober{ch: ch, j: j}
 	for waits := 0; ; waits++ {
 		var l lookup
-		verdict := p.qualify(&l)
-		if verdict.Cacheable() {
-			verdict = p.look(&l)
-		}
+		verdict := p.judge(&l)
 		if j.record.Verdict = verdict; p.fatal != nil || !verdict.Cacheable() {
 			// Size is judged last, so such a query has passed every other rule.
 			j.harmless = j.harmless || verdict.Rule == eligibility.SmallTables
@@ -65,6 +62,21 @@ func (ch *channel) consult(j *job) (localReply, error) {
 			}
 		}
 	}
+}
+
+// judge fills in the lookup, as far as the request is cacheable.
+func (p *prober) judge(l *lookup) eligibility.Verdict {
+	if p.recall(l) {
+		return cacheable
+	}
+	verdict := p.qualify(l)
+	if verdict.Cacheable() {
+		verdict = p.look(l)
+	}
+	if verdict.Cacheable() && l.miss == eligibility.Cacheable && p.fatal == nil {
+		p.ch.remember(p.j, l)
+	}
+	return verdict
 }
 
 // miss starts the job's fill, or returns another session's to wait for. If it

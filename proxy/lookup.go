@@ -6,29 +6,17 @@ import (
 
 	"github.com/tdscache/tdscache/eligibility"
 	"github.com/tdscache/tdscache/internal/catalog"
-	"github.com/tdscache/tdscache/internal/commands"
-	"github.com/tdscache/tdscache/internal/request"
 	"github.com/tdscache/tdscache/internal/scope"
-	"github.com/tdscache/tdscache/internal/session"
 	"github.com/tdscache/tdscache/invalidation"
 	"github.com/tdscache/tdscache/resultcache"
 )
 
 // lookup gathers, stage by stage, what it takes to serve or store one request.
 type lookup struct {
-	database *database
-	settings *commands.Database
-	query    *request.Query
-	detected *detected
-	facts    *session.Facts
-
+	admission
 	reading *invalidation.Reading
-	access  *session.Access
-	state   *scope.State
-	needs   eligibility.Needs
 	date    backendDate
 
-	key   resultcache.Key
 	stamp invalidation.Stamp
 	busy  bool               // a write is in flight, so nothing may be stored
 	entry *resultcache.Entry // what the key holds, current or not
@@ -60,13 +48,15 @@ func (p *prober) look(l *lookup) eligibility.Verdict {
 
 // recentlyConfirmed is the hit that costs the backend nothing.
 func (p *prober) recentlyConfirmed(l *lookup, now time.Time) bool {
-	bound := l.database.caching.MaxStaleness
-	if l.access = p.ch.state.Access(l.query.NameSet, now); l.access == nil || !l.access.AsOf.Within(bound, now) {
+	if l.access = p.ch.state.Access(l.query.NameSet, now); l.access == nil || !l.access.AsOf.Within(l.database.caching.MaxStaleness, now) {
 		return false
 	}
-	if l.state = l.access.Scope.Last(); l.state == nil || !p.admit(l).Cacheable() {
-		return false
-	}
+	l.state = l.access.Scope.Last()
+	return l.state != nil && p.admit(l).Cacheable() && p.withinBound(l, now)
+}
+
+// withinBound finds an admitted request's entry, if that may be served without a probe.
+func (p *prober) withinBound(l *lookup, now time.Time) bool {
 	e := p.ch.server.cache.Get(l.key, now)
 	if e == nil {
 		return false
@@ -77,7 +67,7 @@ func (p *prober) recentlyConfirmed(l *lookup, now time.Time) bool {
 		return false
 	}
 	confirmed := min(invalidation.Moment(e.Confirmed()), l.access.AsOf)
-	if !confirmed.Within(bound, now) || l.expired(e, now) || !p.unwrittenSince(l, confirmed) {
+	if !confirmed.Within(l.database.caching.MaxStaleness, now) || l.expired(e, now) || !p.unwrittenSince(l, confirmed) {
 		return false
 	}
 	l.entry, l.miss = e, eligibility.Cacheable

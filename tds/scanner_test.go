@@ -189,6 +189,25 @@ func TestScannerRefusesAnEndlessToken(t *testing.T) {
 	}
 }
 
+// Bytes that arrive one by one never take the quick way over rows of one shape.
+func TestRowsThatLeaveTheFirstOnesShape(t *testing.T) {
+	columns := []Column{{Name: "a", Type: MustType("int")}, {Name: "b", Type: TypeInfo{ID: TypeInt}}, {Name: "c", Type: MustType("int")}}
+	var payload []byte
+	for result := range 2 {
+		payload = AppendColumns(payload, Dialect{}, columns[result:])
+		for _, row := range [][]Value{
+			{Int(4), Int(4), Null()}, {Int(1), Int(2), Null()}, {Null(), Int(0xD1), Int(4)}, {Int(4), Int(4), Int(4)}, {Null(), Int(0), Null()}, {Int(1), Int(2), Null()},
+		} {
+			payload = must(AppendRow(payload, columns[result:], row[result:]))
+		}
+		payload = append(payload, unhex(finalDone)...)
+	}
+	checkAnySplit(t, payload, Dialect{})
+	if got := scanPieces(Dialect{}, payload); got.rows != 12 || !got.boundary {
+		t.Errorf("got %+v", got)
+	}
+}
+
 func sampleReply(rows int) []byte {
 	columns := []Column{
 		{Name: "id", Type: TypeInfo{ID: TypeInt}}, {Name: "n", Type: MustType("bigint")},

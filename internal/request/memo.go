@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"hash/maphash"
+	"sync/atomic"
 
 	"github.com/tdscache/tdscache/internal/bounded"
 	"github.com/tdscache/tdscache/internal/insights"
@@ -30,6 +31,7 @@ const (
 type Memo struct {
 	history  *insights.Store
 	seed     maphash.Seed
+	analyzed atomic.Uint32
 	requests bounded.Map[*Request]
 	texts    bounded.Map[*Text]
 
@@ -101,7 +103,7 @@ func (m *Memo) Lookup(kind tds.PacketType, body []byte, dialect tds.Dialect) *Re
 		} else {
 			r = m.readBatch(body)
 		}
-		r.body = string(body)
+		r.body, r.Calls[0].Serial = string(body), uint8(m.analyzed.Add(1))
 		m.requests.Set(key, r)
 	}
 	return r

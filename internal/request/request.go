@@ -32,6 +32,8 @@ const (
 // Call is a batch or one procedure call.
 type Call struct {
 	Kind Kind
+	// Serial counts the requests analyzed, and wraps.
+	Serial uint8
 	// Text is nil for Execute, whose text only the session knows.
 	Text *Text
 	// Handle is the one that the client passed, or zero.
