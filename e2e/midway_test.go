@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/tdscache/tdscache/eligibility"
@@ -38,6 +39,48 @@ func TestShadowingTableCreatedDuringAFillPoisonsNobody(t *testing.T) {
 	equal(t, "the rows that ann read", (<-fill).Value(), "0")
 	ann.Recorded(testbed.NotApplicable, eligibility.ChangedDuringFill)
 	equal(t, "the rows in dbo", bed.Session(t).Warm(count).Value(), "20")
+}
+
+// A session remembers that the rules admitted a query that hit. Whatever they went by must end that.
+func TestARepeatedHitIsJudgedAgainAfterAChange(t *testing.T) {
+	both := func(batch string) func(*testing.T, *testbed.Bed, *testbed.Session) {
+		return func(_ *testing.T, _ *testbed.Bed, s *testbed.Session) { s.Both(batch) }
+	}
+	for name, c := range map[string]struct {
+		change func(*testing.T, *testbed.Bed, *testbed.Session)
+		want   eligibility.Rule
+	}{
+		"a setting":     {both("SET DATEFIRST 1"), eligibility.SessionSetting},
+		"a transaction": {both("BEGIN TRAN"), eligibility.ExplicitTransaction},
+		"the session's switch": {func(_ *testing.T, _ *testbed.Bed, s *testbed.Session) {
+			s.Exec("SET RESULT_SET_CACHING OFF")
+		}, eligibility.SessionOff},
+		"the database's switch": {func(t *testing.T, bed *testbed.Bed, _ *testbed.Session) {
+			bed.Session(t).Exec("ALTER DATABASE CURRENT SET RESULT_SET_CACHING OFF")
+		}, eligibility.DatabaseOff},
+		"the bypass": {func(t *testing.T, bed *testbed.Bed, _ *testbed.Session) {
+			bed.Post(t, "/api/bypass", `{"bypass": true}`)
+		}, eligibility.BypassSwitch},
+		"an invalidation": {func(t *testing.T, bed *testbed.Bed, _ *testbed.Session) {
+			bed.Post(t, "/api/invalidate", `{"database": "`+bed.Database+`", "tables": ["sales"]}`)
+		}, eligibility.Invalidated},
+		"a definition that another query has seen": {func(t *testing.T, bed *testbed.Bed, _ *testbed.Session) {
+			bed.Exec(t, "ALTER TABLE dbo.sales ADD added int NULL")
+			bed.Session(t).Miss("SELECT MAX(id) FROM dbo.sales")
+		}, eligibility.DefinitionChanged},
+	} {
+		t.Run(name, func(t *testing.T) {
+			bed := testbed.New(t, "--max-staleness", "1h")
+			s := bed.Session(t)
+			s.Warm(total)
+			s.Hit(total)
+			c.change(t, bed, s)
+			s.Miss(total)
+			if reason := s.History().Reason; !strings.HasPrefix(reason, c.want.String()) {
+				t.Errorf("the reason is %q, want %s", reason, c.want)
+			}
+		})
+	}
 }
 
 func TestMaxStalenessExcusesOnlyWrites(t *testing.T) {

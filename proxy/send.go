@@ -1,29 +1,34 @@
 package proxy
 
 import (
-	"net"
+	"bytes"
 	"sync"
 
 	"github.com/tdscache/tdscache/tds"
 )
 
-// gatherAbove is the size from which a copy of a reply costs more than a vectored write.
-const gatherAbove = 32 << 10
+// readyAbove is the size from which cutting a reply into packets counts beside sending it.
+const readyAbove = 16 << 10
 
 var (
-	sendBuffers = sync.Pool{New: func() any { return new([]byte) }}
-	gatherings  = sync.Pool{New: func() any { return new(gathering) }}
+	sendBuffers  = sync.Pool{New: func() any { return new([]byte) }}
+	readyReplies = sync.Pool{New: func() any { return new(readyReply) }}
 )
 
-type gathering struct {
-	headers     []byte
-	all, unsent net.Buffers
+// readyReply holds the packets of a large reply, for the next session that is sent the same.
+type readyReply struct {
+	owed, info, tokens []byte
+	packetSize         int32
+	packets            []byte
 }
 
-// send writes a whole reply of our own in one write.
+// send writes a whole reply of our own in one write. No part of it may change afterwards.
 func (ch *channel) send(owed, info, tokens []byte) error {
-	if len(tokens) > gatherAbove && ch.login.Client.Clear && !ch.login.MARS {
-		return ch.gather(owed, info, tokens)
+	if len(tokens) > readyAbove {
+		ready := readyReplies.Get().(*readyReply)
+		defer readyReplies.Put(ready)
+		_, err := ch.client.Write(ready.hold(ch, owed, info, tokens))
+		return err
 	}
 	buffer := sendBuffers.Get().(*[]byte)
 	defer sendBuffers.Put(buffer)
@@ -32,21 +37,19 @@ func (ch *channel) send(owed, info, tokens []byte) error {
 	return err
 }
 
-// gather has the system take the bytes from where they are stored.
-func (ch *channel) gather(tokens ...[]byte) error {
-	g := gatherings.Get().(*gathering)
-	defer gatherings.Put(g)
-	g.all, g.headers = tds.MessageBuffers(g.all[:0], g.headers, ch.replyHeader(), int(ch.packetSize.Load()), tokens...)
-	defer clear(g.all)
-	g.unsent = g.all
-	_, err := g.unsent.WriteTo(ch.login.Client.Conn)
-	return err
+// hold returns the packets for ch. It knows the tokens by their address, which no others can get while it refers to them.
+func (r *readyReply) hold(ch *channel, owed, info, tokens []byte) []byte {
+	size := ch.packetSize.Load()
+	if len(r.tokens) != len(tokens) || &r.tokens[0] != &tokens[0] || r.packetSize != size || !bytes.Equal(r.owed, owed) || !bytes.Equal(r.info, info) {
+		*r = readyReply{owed, info, tokens, size, ch.appendReply(r.packets[:0], owed, info, tokens)}
+		return r.packets
+	}
+	for packet, rest, err := tds.CutPacket(r.packets); err == nil; packet, rest, err = tds.CutPacket(rest) {
+		packet.SetSPID(ch.login.SPID)
+	}
+	return r.packets
 }
 
 func (ch *channel) appendReply(dst []byte, tokens ...[]byte) []byte {
-	return tds.AppendMessage(dst, ch.replyHeader(), int(ch.packetSize.Load()), tokens...)
-}
-
-func (ch *channel) replyHeader() tds.Header {
-	return tds.Header{Type: tds.PacketReply, SPID: ch.login.SPID}
+	return tds.AppendMessage(dst, tds.Header{Type: tds.PacketReply, SPID: ch.login.SPID}, int(ch.packetSize.Load()), tokens...)
 }

@@ -1,10 +1,6 @@
 package tds
 
-import (
-	"fmt"
-	"net"
-	"slices"
-)
+import "fmt"
 
 // Packet sizes, header included (2.2.3).
 const (
@@ -75,6 +71,9 @@ func (p Packet) EOM() bool { return p.Status()&StatusEOM != 0 }
 // SPID returns the server's session id.
 func (p Packet) SPID() uint16 { return be.Uint16(p[4:]) }
 
+// SetSPID replaces the session id in place.
+func (p Packet) SetSPID(spid uint16) { be.PutUint16(p[4:], spid) }
+
 // Payload returns what follows the header.
 func (p Packet) Payload() []byte { return p[HeaderSize:] }
 
@@ -130,69 +129,34 @@ type Header struct {
 // AppendMessage appends the concatenated parts as one message, cut into packets
 // of packetSize bytes. A size outside the protocol's range is moved into it.
 func AppendMessage(dst []byte, h Header, packetSize int, parts ...[]byte) []byte {
-	c := newCutter(h, packetSize, parts)
-	dst = slices.Grow(dst, c.left+c.headerBytes())
-	for more := true; more; more = c.left > 0 {
-		for dst = c.appendHeader(dst); c.inPacket > 0; {
-			dst = append(dst, c.piece()...)
-		}
-	}
-	return dst
-}
-
-// MessageBuffers is [AppendMessage] for a vectored write: it appends slices of the
-// parts, and of headers, which it overwrites and returns for the next use.
-func MessageBuffers(dst net.Buffers, headers []byte, h Header, packetSize int, parts ...[]byte) (net.Buffers, []byte) {
-	c := newCutter(h, packetSize, parts)
-	headers = slices.Grow(headers[:0], c.headerBytes())
-	for more := true; more; more = c.left > 0 {
-		headers = c.appendHeader(headers)
-		for dst = append(dst, headers[len(headers)-HeaderSize:]); c.inPacket > 0; {
-			dst = append(dst, c.piece())
-		}
-	}
-	return dst, headers
-}
-
-// cutter walks a message's parts, packet by packet.
-type cutter struct {
-	Header
-	parts                    [][]byte
-	offset                   int // in parts[0]
-	room, left, inPacket, id int
-}
-
-func newCutter(h Header, packetSize int, parts [][]byte) cutter {
-	c := cutter{Header: h, parts: parts, room: min(max(packetSize, MinPacketSize), MaxPacketSize) - HeaderSize}
+	room := min(max(packetSize, MinPacketSize), MaxPacketSize) - HeaderSize
+	left := 0
 	for _, part := range parts {
-		c.left += len(part)
+		left += len(part)
 	}
-	return c
-}
-
-func (c *cutter) headerBytes() int { return (c.left/c.room + 1) * HeaderSize }
-
-// appendHeader begins the next packet.
-func (c *cutter) appendHeader(dst []byte) []byte {
-	var status Status
-	if c.id++; c.id == 1 {
-		status = c.Status &^ (StatusEOM | StatusIgnore)
+	if need := left + (left/room+1)*HeaderSize; cap(dst)-len(dst) < need {
+		dst = append(dst, make([]byte, need)...)[:len(dst)]
 	}
-	c.inPacket = min(c.left, c.room)
-	if c.left -= c.inPacket; c.left == 0 {
-		status |= StatusEOM | c.Status&StatusIgnore
+	status := h.Status &^ (StatusEOM | StatusIgnore)
+	var part []byte
+	for id := byte(1); ; id++ {
+		n := min(left, room)
+		if left -= n; left == 0 {
+			status |= StatusEOM | h.Status&StatusIgnore
+		}
+		dst = append(dst, byte(h.Type), byte(status))
+		dst = be.AppendUint16(dst, uint16(n+HeaderSize))
+		dst = append(be.AppendUint16(dst, h.SPID), id, 0)
+		for n > 0 {
+			if len(part) == 0 {
+				part, parts = parts[0], parts[1:]
+			}
+			k := min(n, len(part))
+			dst, part, n = append(dst, part[:k]...), part[k:], n-k
+		}
+		if left == 0 {
+			return dst
+		}
+		status = 0
 	}
-	dst = be.AppendUint16(append(dst, byte(c.Type), byte(status)), uint16(c.inPacket+HeaderSize))
-	return append(be.AppendUint16(dst, c.SPID), byte(c.id), 0)
-}
-
-// piece returns the next bytes of the packet that lie in one part.
-func (c *cutter) piece() []byte {
-	for c.offset == len(c.parts[0]) {
-		c.parts, c.offset = c.parts[1:], 0
-	}
-	piece := c.parts[0][c.offset:]
-	piece = piece[:min(len(piece), c.inPacket)]
-	c.offset, c.inPacket = c.offset+len(piece), c.inPacket-len(piece)
-	return piece
 }

@@ -20,9 +20,6 @@ func TestAppendMessageCutsPackets(t *testing.T) {
 	} {
 		payload := bytes.Repeat([]byte("abcdefg"), size)[:size]
 		wire := AppendMessage(nil, h, MinPacketSize, payload[:size/3], nil, payload[size/3:])
-		if buffers, _ := MessageBuffers(nil, nil, h, MinPacketSize, payload[:size/3], nil, payload[size/3:]); !bytes.Equal(bytes.Join(buffers, nil), wire) {
-			t.Errorf("%d bytes: the buffers differ from the message", size)
-		}
 		rest := wire
 		for _, header := range want {
 			var p Packet

@@ -39,15 +39,13 @@ type Relay struct {
 type Leg struct {
 	Conn   net.Conn
 	Reader *tds.Reader
-	// Clear says that Conn is the socket itself, with no TLS on it.
-	Clear bool
 }
 
-func newLeg(conn net.Conn) Leg { return Leg{Conn: conn, Reader: tds.NewReader(conn)} }
+func newLeg(conn net.Conn) Leg { return Leg{conn, tds.NewReader(conn)} }
 
 // strip takes away the layers that only the login needed, unless the peer has already sent more through them.
 func (l *Leg) strip(conn net.Conn) {
-	if l.Conn, l.Clear = conn, true; l.Reader.Empty() {
+	if l.Conn = conn; l.Reader.Empty() {
 		l.Reader.Reset(conn)
 	}
 }

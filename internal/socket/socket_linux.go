@@ -24,15 +24,15 @@ func Direct(conn net.Conn) net.Conn {
 	if err != nil {
 		return conn
 	}
-	d := &direct{TCPConn: tcp, raw: raw, in: transfer{trap: unix.SYS_RECVFROM}, out: transfer{trap: unix.SYS_SENDTO}}
+	d := &direct{Conn: conn, raw: raw, in: transfer{trap: unix.SYS_RECVFROM}, out: transfer{trap: unix.SYS_SENDTO}}
 	d.in.attempt, d.out.attempt = d.in.try, d.out.try
 	return d
 }
 
 type direct struct {
-	*net.TCPConn // not an interface, so that net.Buffers still finds its vectored write
-	raw          syscall.RawConn
-	in, out      transfer
+	net.Conn
+	raw     syscall.RawConn
+	in, out transfer
 }
 
 // transfer is the call under way in one direction. It lives in the connection so that none allocates.

@@ -1,0 +1,34 @@
+package proxy
+
+import (
+	"bytes"
+	"testing"
+
+	"github.com/tdscache/tdscache/internal/login"
+)
+
+func TestAReadyReplyIsEachSessionsOwn(t *testing.T) {
+	rows, others := bytes.Repeat([]byte("a"), 2*readyAbove), bytes.Repeat([]byte("b"), 2*readyAbove)
+	var ready readyReply
+	for i, c := range []struct {
+		spid       uint16
+		packetSize int32
+		owed, info string
+		tokens     []byte
+	}{
+		{51, 4096, "", "hit", rows},
+		{52, 4096, "", "hit", rows},
+		{52, 8000, "", "hit", rows},
+		{52, 8000, "reset", "hit", rows},
+		{52, 8000, "reset", "", rows},
+		{52, 8000, "reset", "", others},
+		{52, 8000, "reset", "", others[:len(others)-1]},
+	} {
+		ch := &channel{connection: &connection{login: &login.Session{SPID: c.spid}}}
+		ch.packetSize.Store(c.packetSize)
+		owed, info := []byte(c.owed), []byte(c.info)
+		if !bytes.Equal(ready.hold(ch, owed, info, c.tokens), ch.appendReply(nil, owed, info, c.tokens)) {
+			t.Errorf("reply %d is an earlier one's", i)
+		}
+	}
+}
