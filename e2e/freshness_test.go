@@ -179,6 +179,21 @@ func TestMaxStaleness(t *testing.T) {
 		}
 		equal(t, "requests at the backend", requests.Load(), 0)
 	})
+	t.Run("nor do those of a pool, which resets before each", func(t *testing.T) {
+		bed := testbed.New(t, "--max-staleness", "1h")
+		s := bed.Session(t)
+		const query = total + " WHERE id > @p1"
+		s.Recycle()
+		want := s.Warm(query, 0)
+		requests := bed.Shim.Count(func(*testbed.Request) bool { return true })
+		for range 20 {
+			s.Recycle()
+			if got := s.Query(query, 0); !got.Hit || !got.Same(want) {
+				t.Fatalf("got %v, want a hit on %v", got, want)
+			}
+		}
+		equal(t, "requests at the backend", requests.Load(), 0)
+	})
 	t.Run("a write through the proxy shows at once", func(t *testing.T) {
 		bed := testbed.New(t, "--max-staleness", "1h")
 		changes(t, bed.Session(t), total, func() { bed.Session(t).Exec(raise) })

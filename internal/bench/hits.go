@@ -72,7 +72,7 @@ func (l *lab) smallHits() error {
 	}
 	encrypted := login
 	encrypted.Encryption = tds.TLSFull
-	_, err = l.race(fmt.Sprintf("Hits of 20 rows (%d bytes), 32 connections", len(s.hit.Raw)), 32, append(field,
+	scores, err := l.race(fmt.Sprintf("Hits of 20 rows (%d bytes), 32 connections", len(s.hit.Raw)), 32, append(field,
 		s.at("tdscache, default", s.checked),
 		contender{"tdscache, 1s, `sp_executesql` with the reset bit", repeating(s.bounded, login, pooled, len(s.hit.Raw))},
 		contender{"tdscache, 1s, over TLS", repeating(s.bounded, encrypted, s.request, len(s.hit.Raw))})...)
@@ -80,7 +80,8 @@ func (l *lab) smallHits() error {
 		return err
 	}
 	checked, err := countersOf(s.checked)
-	fmt.Printf("\nBy default, one probe served %.1f hits.\n", float64(checked.hits)/float64(checked.probes))
+	fmt.Printf("\nBy default, one probe served %.1f hits. sp_executesql gets %.2f of a plain hit's rate.\n",
+		float64(checked.hits)/float64(checked.probes), scores[5].share/scores[1].share)
 	return err
 }
 

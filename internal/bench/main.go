@@ -18,8 +18,8 @@ import (
 )
 
 var (
-	rounds  = flag.Int("rounds", 5, "turns that each contender gets")
-	turn    = flag.Duration("turn", time.Second, "length of a turn")
+	rounds  = flag.Int("rounds", 21, "turns that each contender gets")
+	turn    = flag.Duration("turn", 500*time.Millisecond, "length of a turn")
 	only    = flag.String("only", "", "run the sections whose names match this pattern")
 	program = flag.String("binary", "", "the tdscache to measure (default: build this checkout)")
 	floor   = flag.String("floor", "", "be the floor: serve the reply in this file")
