@@ -78,7 +78,7 @@ func countsWholeDays(call *tsql.Call) bool {
 
 // clockIn returns the clock that an expression is, give or take whole days, or nil.
 func clockIn(e tsql.Expr) *tsql.Call {
-	switch n := unparen(e).(type) {
+	switch n := tsql.Unparen(e).(type) {
 	case *tsql.Binary:
 		if _, whole := integer(n.Right); whole && (n.Op == "+" || n.Op == "-") {
 			return clockIn(n.Left)
@@ -95,22 +95,12 @@ func clockIn(e tsql.Expr) *tsql.Call {
 }
 
 func integer(e tsql.Expr) (int, bool) {
-	literal, ok := unparen(e).(*tsql.Literal)
+	literal, ok := tsql.Unparen(e).(*tsql.Literal)
 	if !ok || literal.Kind != tsql.IntegerLiteral {
 		return 0, false
 	}
 	n, err := strconv.Atoi(literal.Value)
 	return n, err == nil
-}
-
-func unparen(e tsql.Expr) tsql.Expr {
-	for {
-		paren, ok := e.(*tsql.Paren)
-		if !ok {
-			return e
-		}
-		e = paren.X
-	}
 }
 
 // hasClockWord looks at every word, as PostgreSQL also reads 'today 10:00' as a time.

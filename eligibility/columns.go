@@ -76,7 +76,7 @@ func markOwners(owners map[tsql.TableSource]bool, list *tsql.Select, correlated 
 			return false
 		case *tsql.ColumnRef:
 			for _, source := range sources {
-				if parts := len(n.Parts); parts == 1 && len(sources) == 1 && !correlated || parts == 2 && n.Parts[0] == exposedName(source) {
+				if parts := len(n.Parts); parts == 1 && len(sources) == 1 && !correlated || parts == 2 && n.Parts[0] == tsql.ExposedName(source) {
 					owners[source] = true
 				}
 			}

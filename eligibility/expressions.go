@@ -78,7 +78,7 @@ func (r *reader) expression(e tsql.Expr) {
 
 // readsOwnXML recognizes (SELECT .. FOR XML ..).value(..), the old way to join strings.
 func readsOwnXML(m *tsql.Method) bool {
-	subquery, ok := unparen(m.X).(*tsql.Subquery)
+	subquery, ok := tsql.Unparen(m.X).(*tsql.Subquery)
 	return ok && subquery.Query.For != nil && subquery.Query.For.Kind == "XML"
 }
 
@@ -108,7 +108,7 @@ func (r *reader) cast(n *tsql.Cast) {
 	if strings.HasSuffix(n.Func, "PARSE") && strings.Contains(n.Type.Name, "date") {
 		r.note(Nondeterministic, n.Func, n)
 	}
-	if v, ok := unparen(n.X).(*tsql.Variable); ok {
+	if v, ok := tsql.Unparen(n.X).(*tsql.Variable); ok {
 		r.casts = append(r.casts, castVariable{strings.Clone(v.Name), n.Start})
 	}
 }
@@ -202,7 +202,7 @@ func (r *reader) queryHints(clause *tsql.OptionClause) {
 }
 
 func isBypassHint(name *tsql.Option) bool {
-	return strings.EqualFold(name.Text(), "DISABLE_RESULT_SET_CACHE")
+	return strings.EqualFold(name.Text(), tsql.BypassHint)
 }
 
 func is[T tsql.Expr](e tsql.Expr) bool {

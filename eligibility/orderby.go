@@ -24,7 +24,7 @@ func (r *reader) orderBy(query *tsql.Query, text string, options tsql.Options) {
 	}
 	for _, order := range query.OrderBy {
 		_, ordinal := integer(order.Expr)
-		column, isColumn := unparen(order.Expr).(*tsql.ColumnRef)
+		column, isColumn := tsql.Unparen(order.Expr).(*tsql.ColumnRef)
 		switch {
 		case isColumn && !slices.ContainsFunc(list.Items, func(item *tsql.SelectItem) bool { return outputs(item, column) }):
 			r.note(OrderByOutsideOutput, column.Column(), order)
@@ -38,7 +38,7 @@ func outputs(item *tsql.SelectItem, column *tsql.ColumnRef) bool {
 	if len(column.Parts) == 1 && strings.EqualFold(item.Alias, column.Column()) {
 		return true
 	}
-	switch e := unparen(item.Expr).(type) {
+	switch e := tsql.Unparen(item.Expr).(type) {
 	case *tsql.Star:
 		return sameEnding(e.Qualifier, column.Parts[:len(column.Parts)-1])
 	case *tsql.ColumnRef:
@@ -55,7 +55,7 @@ func sameEnding(a, b []string) bool {
 
 // spelling returns an expression without its spacing, comments, case, brackets and qualifiers.
 func spelling(e tsql.Expr, text string, options tsql.Options) string {
-	tokens, _ := tsql.Lex(unparen(e).Bounds().In(text), options) // part of a text that has parsed
+	tokens, _ := tsql.Lex(tsql.Unparen(e).Bounds().In(text), options) // part of a text that has parsed
 	var words []string
 	for _, token := range tokens {
 		switch {

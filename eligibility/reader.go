@@ -91,9 +91,8 @@ func (r *reader) refuse(rule Rule, detail string, at tsql.Node) {
 }
 
 func (r *reader) notUnderstood(err error) {
-	var where *tsql.NotUnderstoodError
 	offset := 0
-	if errors.As(err, &where) {
+	if where, ok := errors.AsType[*tsql.NotUnderstoodError](err); ok {
 		offset = where.Offset
 	}
 	r.refuse(NotUnderstood, strings.TrimPrefix(err.Error(), "not understood: "), tsql.Span{Start: offset})

@@ -1,7 +1,6 @@
 package eligibility
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
@@ -69,11 +68,11 @@ func guardedDrop(n *tsql.If) *tsql.Drop {
 		then = block.Statements[0]
 	}
 	drop, _ := then.(*tsql.Drop)
-	test, _ := unparen(n.Condition).(*tsql.IsNull)
+	test, _ := tsql.Unparen(n.Condition).(*tsql.IsNull)
 	if drop == nil || drop.Kind != "TABLE" || len(drop.Names) != 1 || n.Else != nil || test == nil || !test.Not {
 		return nil
 	}
-	call, _ := unparen(test.X).(*tsql.Call)
+	call, _ := tsql.Unparen(test.X).(*tsql.Call)
 	if call == nil || call.BuiltIn != "OBJECT_ID" {
 		return nil
 	}
@@ -121,7 +120,7 @@ func resolveAlias(target tsql.TableSource, from []tsql.TableSource) tsql.TableSo
 		return target
 	}
 	for _, source := range joined(from...) {
-		if name := exposedName(source); name == table.Name.Object {
+		if name := tsql.ExposedName(source); name == table.Name.Object {
 			return source
 		} else if strings.EqualFold(name, table.Name.Object) {
 			return nil
@@ -143,21 +142,4 @@ func joined(from ...tsql.TableSource) (sources []tsql.TableSource) {
 		}
 	}
 	return sources
-}
-
-// exposedName returns the name that qualifies a source's columns.
-func exposedName(source tsql.TableSource) string {
-	switch n := source.(type) {
-	case *tsql.Table:
-		return cmp.Or(n.Alias, n.Name.Object)
-	case *tsql.TableFunction:
-		return cmp.Or(n.Alias, n.Name.Object)
-	case *tsql.DerivedTable:
-		return n.Alias
-	case *tsql.ValuesTable:
-		return n.Alias
-	case *tsql.Pivot:
-		return n.Alias
-	}
-	return ""
 }

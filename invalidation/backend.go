@@ -19,6 +19,8 @@ type Backend interface {
 type Pulse struct {
 	// Incarnation differs after a restart, failover or restore, when counters may rewind.
 	Incarnation string
+	// Fragile says that Incarnation also differs after a probe has been interrupted.
+	Fragile bool
 	// Data differs whenever data, schema or grants may have changed. It is empty
 	// where the backend has no such token.
 	Data string

@@ -21,7 +21,12 @@ const (
 
 var sourceNames = []string{"auto", "log", "change-tracking", "counters", "version-table", "proxy"}
 
-func (s Source) String() string { return sourceNames[s] }
+func (s Source) String() string {
+	if int(s) >= len(sourceNames) {
+		return fmt.Sprintf("Source(%d)", uint8(s))
+	}
+	return sourceNames[s]
+}
 
 // MarshalText gives the name that the command line uses.
 func (s Source) MarshalText() ([]byte, error) { return []byte(s.String()), nil }

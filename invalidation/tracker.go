@@ -61,7 +61,7 @@ type Tracker struct {
 	current  *round // at the backend
 	working  bool
 	watching bool
-	wasQuick bool  // the last probe
+	wasQuick bool  // the last probe, which could also have been interrupted at no cost
 	failure  error // given to callers until retryAt
 	retryAt  time.Time
 	failures int
@@ -121,8 +121,9 @@ func (t *Tracker) join() (*round, error) {
 	if t.working {
 		return r, nil
 	}
-	if t.working = true; t.wasQuick {
-		t.send(patience) // itself, so it cannot be left to run on
+	// The request that sends a probe itself cannot leave it to run on, so a login is not its to wait for.
+	if t.working = true; t.wasQuick && t.Latest().Started.Within(patience, time.Now()) {
+		t.send(patience)
 	}
 	if t.working = t.next != nil; t.working {
 		go t.work()
@@ -176,7 +177,7 @@ func (t *Tracker) send(limit time.Duration) {
 	t.mu.Unlock()
 	reading, err := t.read(ctx)
 	t.mu.Lock()
-	t.current, t.wasQuick = nil, err == nil && reading.Started.Within(quick, time.Now())
+	t.current, t.wasQuick = nil, err == nil && !reading.pulse.Fragile && reading.Started.Within(quick, time.Now())
 	t.backOff(err)
 	r.end(reading, err)
 }

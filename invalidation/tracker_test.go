@@ -217,3 +217,21 @@ func TestAProbeThatStallsAfterQuickOnesIsGivenUp(t *testing.T) {
 		}
 	})
 }
+
+func TestAShortStallDoesNotCostAFragileIncarnation(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newFake()
+		b.pulse.Fragile = true
+		tracker := NewTracker(t.Context(), b)
+		first := probe(t, tracker)
+		b.set(func() { b.hold = make(chan struct{}) })
+		if _, err := tracker.Probe(); !errors.Is(err, ErrStalled) {
+			t.Fatalf("Probe = %v", err)
+		}
+		time.Sleep(patience)
+		close(b.hold)
+		if synctest.Wait(); tracker.Latest() == first {
+			t.Error("the probe was interrupted")
+		}
+	})
+}

@@ -85,8 +85,8 @@ func (ch *channel) guard(loop func() error) {
 			ch.login.Backend.Conn.Close()
 		}
 	}()
-	var network *net.OpError
-	if err := loop(); !errors.Is(err, io.EOF) && !errors.Is(err, errBackendGone) && !errors.Is(err, net.ErrClosed) && !errors.As(err, &network) {
+	err := loop()
+	if _, network := errors.AsType[*net.OpError](err); !network && !errors.Is(err, io.EOF) && !errors.Is(err, errBackendGone) && !errors.Is(err, net.ErrClosed) {
 		log.Warn("a session ended", "client", ch.login.Client.Conn.RemoteAddr().String(), "error", err)
 	}
 }

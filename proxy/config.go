@@ -1,6 +1,8 @@
 package proxy
 
 import (
+	"errors"
+	"fmt"
 	"log/slog"
 	"time"
 
@@ -46,6 +48,7 @@ type Config struct {
 
 // Caching says what is cached in a database, and how fresh it is.
 type Caching struct {
+	// Policy.Babelfish is ignored: the proxy finds that out.
 	Policy  eligibility.Policy
 	Changes invalidation.Source
 	// MaxStaleness is how long a probe vouches for an entry. At zero, every hit waits for one.
@@ -86,3 +89,34 @@ func DefaultConfig() Config {
 
 // needsLedger reports whether writes that pass the proxy must be followed.
 func (c Caching) needsLedger() bool { return c.MaxStaleness > 0 || c.Changes == invalidation.Proxy }
+
+// Storage configures the tiers beneath memory.
+type Storage struct {
+	// DiskBytes bounds the results in the data folder. If it is zero, DiskShare of the
+	// volume, from 0 to 1, does. With both at zero there is no disk tier.
+	DiskBytes int64
+	DiskShare float64
+	// Redis is the URL that makes this proxy one of a fleet.
+	Redis string
+	// SecretFile holds the secret that results are sealed with. A fleet needs one; a single proxy can make its own.
+	SecretFile string
+}
+
+func (c *Config) checkFleet() error {
+	const unsafe = "--changes proxy sees only the writes that pass one node, so it cannot be used with --redis"
+	switch {
+	case c.Storage.Redis == "":
+		return nil
+	case c.Caching.Changes == invalidation.Proxy:
+		return errors.New(unsafe)
+	}
+	for name, caching := range c.Databases {
+		if caching.Changes == invalidation.Proxy {
+			return fmt.Errorf("database %s: %s", name, unsafe)
+		}
+	}
+	if c.Storage.SecretFile == "" {
+		return errors.New("--redis needs --secret-file, with the same secret on every node; make one with: openssl rand -hex 32")
+	}
+	return nil
+}

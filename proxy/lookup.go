@@ -63,8 +63,11 @@ func (p *prober) withinBound(l *lookup, now time.Time) bool {
 	}
 	// The bound excuses writes, but no restart or redefinition that is already known.
 	known := l.state.Versions.Stamp(l.state.Fingerprint, l.voided(), 0)
-	if change := known.Since((*invalidation.Stamp)(&e.Stamp)); change != invalidation.Unchanged && change != invalidation.Written {
+	switch change := known.Since((*invalidation.Stamp)(&e.Stamp)); {
+	case change != invalidation.Unchanged && change != invalidation.Written:
 		return false
+	case change == invalidation.Unchanged && l.database.caching.Changes != invalidation.Proxy: // whose writes known leaves out
+		e.Confirm(int64(l.access.AsOf)) // the state is no older than that
 	}
 	confirmed := min(invalidation.Moment(e.Confirmed()), l.access.AsOf)
 	if !confirmed.Within(l.database.caching.MaxStaleness, now) || l.expired(e, now) || !p.unwrittenSince(l, confirmed) {

@@ -3,10 +3,12 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"path/filepath"
 	"sync"
@@ -71,6 +73,9 @@ func New(config Config) (_ *Server, err error) {
 	if err := disk.MakePrivate(config.DataDir); err != nil {
 		return nil, fmt.Errorf("the data folder: %w", err)
 	}
+	if config.Logger = cmp.Or(config.Logger, slog.Default()); config.Now == nil {
+		config.Now = time.Now
+	}
 	s := &Server{config: config, backend: backend, clients: map[net.Conn]*connection{}}
 	defer func() {
 		if err != nil {
@@ -132,45 +137,8 @@ func (s *Server) openStores() (err error) {
 	return nil
 }
 
-// memoBytes lends the analyses memory that results leave free, since many small results need as many analyses.
-func (s *Server) memoBytes() int64 {
-	results := s.cache.Usage()
-	return max(results.Capacity/8, 32<<20) + min(results.Bytes, results.Capacity-results.Bytes)
-}
-
-// maintain says at once if the monitor cannot log in, and then looks after memory.
-func (s *Server) maintain() {
-	platform, err := s.monitor.Platform(s.ctx)
-	switch {
-	case s.ctx.Err() != nil:
-	case err != nil:
-		s.config.Logger.Warn("the monitor cannot log in to the backend; nothing is cached until it can", "backend", s.backend.String(), "error", err)
-	default:
-		s.platform.Store(&platform)
-		s.config.Logger.Info("connected to the backend", "backend", s.backend.String(), "platform", platform.String())
-	}
-	sweep := time.NewTicker(disk.SweepInterval)
-	defer sweep.Stop()
-	share := time.NewTicker(time.Second)
-	defer share.Stop()
-	for {
-		select {
-		case <-share.C:
-			s.memo.Resize(s.memoBytes())
-		case <-sweep.C:
-			s.lower.Sweep()
-			s.cache.Sweep(s.config.Now())
-		case <-s.ctx.Done():
-			return
-		}
-	}
-}
-
 // SetBypass stops or resumes serving from the cache, at once.
 func (s *Server) SetBypass(on bool) { s.bypass.Store(on) }
-
-// Bypassed reports whether serving is stopped.
-func (s *Server) Bypassed() bool { return s.bypass.Load() }
 
 // Invalidate voids the results that read the tables or views, or with none
 // given, all of a database's results. Names are written as in T-SQL. In a fleet

@@ -1,32 +1,17 @@
 package proxy
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"path/filepath"
 	"strings"
 
-	"github.com/tdscache/tdscache/eligibility"
 	"github.com/tdscache/tdscache/internal/disk"
 	"github.com/tdscache/tdscache/internal/fleet"
 	"github.com/tdscache/tdscache/internal/seal"
 	"github.com/tdscache/tdscache/internal/tiers"
-	"github.com/tdscache/tdscache/invalidation"
 	"github.com/tdscache/tdscache/resultcache"
 )
-
-// Storage configures the tiers beneath memory.
-type Storage struct {
-	// DiskBytes bounds the results in the data folder. If it is zero, DiskShare of the
-	// volume, from 0 to 1, does. With both at zero there is no disk tier.
-	DiskBytes int64
-	DiskShare float64
-	// Redis is the URL that makes this proxy one of a fleet.
-	Redis string
-	// SecretFile holds the secret that results are sealed with. A fleet needs one; a single proxy can make its own.
-	SecretFile string
-}
 
 // storage is what a Server keeps outside its process.
 type storage struct {
@@ -34,25 +19,6 @@ type storage struct {
 	key   *seal.Key
 	lower *tiers.Tiers
 	fleet *fleet.Fleet // nil without Redis
-}
-
-func (c *Config) checkFleet() error {
-	const unsafe = "--changes proxy sees only the writes that pass one node, so it cannot be used with --redis"
-	switch {
-	case c.Storage.Redis == "":
-		return nil
-	case c.Caching.Changes == invalidation.Proxy:
-		return errors.New(unsafe)
-	}
-	for name, caching := range c.Databases {
-		if caching.Changes == invalidation.Proxy {
-			return fmt.Errorf("database %s: %s", name, unsafe)
-		}
-	}
-	if c.Storage.SecretFile == "" {
-		return errors.New("--redis needs --secret-file, with the same secret on every node; make one with: openssl rand -hex 32")
-	}
-	return nil
 }
 
 // claimStorage does whatever can refuse a start, before anything in the data folder is touched.
@@ -127,42 +93,4 @@ func (s *storage) releaseStorage() {
 	if s.closeTiers(); s.lock != nil {
 		s.lock.Close()
 	}
-}
-
-// outlivesProcess is false under the Proxy source, whose stamps no other process can make.
-func (l *lookup) outlivesProcess() bool { return l.database.caching.Changes != invalidation.Proxy }
-
-func (l *lookup) place() fleet.Place {
-	return fleet.Place{Key: l.key, Database: l.database.folded, Generation: l.settings.Voided()}
-}
-
-func (p *prober) want(l *lookup) fleet.Want {
-	w := fleet.Want{Place: l.place(), Stamp: l.stamp}
-	if ttl := l.database.caching.TTL; ttl > 0 {
-		w.FilledAfter = p.j.record.Submitted.Add(-ttl)
-	}
-	return w
-}
-
-// lookBeneath turns a miss in memory into a hit, if the disk or Redis has the result under the current stamp.
-func (p *prober) lookBeneath(l *lookup) {
-	if !l.outlivesProcess() {
-		return
-	}
-	found, outdated := p.ch.server.lower.Find(p.want(l), l.entry)
-	if found != nil {
-		l.entry, l.miss = found, eligibility.Cacheable
-	} else if outdated != nil {
-		l.miss = l.whyOutdated(outdated, p.j.record.Submitted)
-	}
-}
-
-// storeBeneath hands over the entry with the fill's lease, and reports whether a tier has taken it.
-func (f *fill) storeBeneath(e *resultcache.Entry) bool {
-	s := f.server
-	if !f.outlivesProcess() || s.settings.Database(f.database.name).Voided() != f.settings.Voided() {
-		f.lease.Release()
-		return false
-	}
-	return s.lower.Store(f.place(), e, f.lease)
 }

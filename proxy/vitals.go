@@ -14,7 +14,7 @@ type window = vitals.Window
 func (s *Server) status() vitals.Status {
 	status := vitals.Status{
 		Node: s.config.History.Node, Backend: vitals.Backend{Address: s.backend.String()},
-		Bypass: s.Bypassed(), Observe: s.config.Observe, Tiers: s.tiers(),
+		Bypass: s.bypass.Load(), Observe: s.config.Observe, Tiers: s.tiers(),
 	}
 	if platform := s.platform.Load(); platform != nil {
 		status.Backend.Platform = platform.String()

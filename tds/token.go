@@ -63,12 +63,3 @@ func ParseReturnStatus(raw []byte) (int32, error) {
 	status := int32(c.u32())
 	return status, c.finish("RETURNSTATUS")
 }
-
-// AppendOrder appends an ORDER token (2.2.7.17). Columns count from 1.
-func AppendOrder(dst []byte, columns ...uint16) []byte {
-	dst, start := beginSized(dst, TokenOrder)
-	for _, column := range columns {
-		dst = le.AppendUint16(dst, column)
-	}
-	return endSized(dst, start)
-}

@@ -44,7 +44,7 @@ func TestLongTextsAreCutToFitTheirToken(t *testing.T) {
 
 func TestProcedureEndingMatchesSQLServer(t *testing.T) {
 	handle := ReturnValue{Type: MustType("int"), Value: Int(1)}
-	b := must(handle.Append(AppendReturnStatus(AppendOrder(nil, 2), 0), Dialect{}))
+	b := must(handle.Append(AppendReturnStatus(unhex("A9 0200 0200"), 0), Dialect{}))
 	b = Done{Type: TokenDoneProc, Command: CommandExecute}.Append(b, Dialect{})
 	want := unhex("A9 0200 0200 79 00000000 AC 0000 00 01 00000000 0000 2604 04 01000000 FE 0000 E000 0000000000000000")
 	if r, err := DecodeReply(want, Dialect{}); err != nil || !bytes.Equal(b, want) || r.ReturnValues[0] != handle {

@@ -1,15 +1,12 @@
 package main
 
 import (
-	"fmt"
 	"log/slog"
 	"os"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/alecthomas/kong"
-	"github.com/dustin/go-humanize"
 
 	"github.com/tdscache/tdscache/eligibility"
 	"github.com/tdscache/tdscache/invalidation"
@@ -47,7 +44,7 @@ type proxyFlags struct {
 	TLSKey          string `placeholder:"FILE" help:"PEM key, if the certificate's file lacks it."`
 	TLSPassword     string `placeholder:"TEXT" help:"Password of the PFX file."`
 	TLSPasswordFile string `placeholder:"FILE" help:"A file that holds --tls-password."`
-	RequireTLS      bool   `help:"Refuse clients that do not encrypt."`
+	RequireTLS      bool   `help:"Encrypt every client's whole connection, and close those that cannot."`
 
 	Caching             cachingFlags `embed:""`
 	ExcludeLogins       []string     `placeholder:"LOGIN" help:"Never cache for these logins."`
@@ -129,42 +126,4 @@ func (f proxyFlags) config(in *invocation, backend string) (proxy.Config, error)
 
 func (f proxyFlags) logger(in *invocation) *slog.Logger {
 	return slog.New(in.newLog(f.LogLevel))
-}
-
-type byteSize int64
-
-func (s byteSize) String() string { return strings.ReplaceAll(humanize.IBytes(uint64(s)), " ", "") }
-
-func (s *byteSize) UnmarshalText(text []byte) error {
-	n, err := humanize.ParseBytes(string(text))
-	// The library drops commas, which would read 1,5GiB as 15 GiB.
-	if *s = byteSize(n); err != nil || *s < 0 || strings.Contains(string(text), ",") {
-		return fmt.Errorf("%q is not a size such as 512MiB or 1.5GB", text)
-	}
-	return nil
-}
-
-// duration is never negative, and can be given in whole days.
-type duration time.Duration
-
-func (d *duration) UnmarshalText(text []byte) error {
-	typed, unit := strings.ToLower(strings.ReplaceAll(string(text), " ", "")), time.Duration(1)
-	if days, ok := strings.CutSuffix(typed, "d"); ok {
-		typed, unit = days+"h", 24
-	}
-	parsed, err := time.ParseDuration(typed)
-	if *d = duration(parsed * unit); err != nil || *d < 0 {
-		return fmt.Errorf("%q is not a duration such as 500ms, 10s, 24h or 30d", text)
-	}
-	return nil
-}
-
-type ruleSet eligibility.RuleSet
-
-func (r *ruleSet) UnmarshalText(text []byte) error {
-	set, ok := map[string]eligibility.RuleSet{"fabric": eligibility.Fabric, "extended": eligibility.Extended}[strings.ToLower(string(text))]
-	if *r = ruleSet(set); !ok {
-		return fmt.Errorf("%q is not a rule set; use fabric or extended", text)
-	}
-	return nil
 }

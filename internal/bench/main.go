@@ -36,6 +36,7 @@ var sections = []struct {
 	{"relay", (*lab).relayed},
 	{"fill", (*lab).fills},
 	{"zipf", (*lab).manyQueries},
+	{"full", (*lab).fullCache},
 	{"analysis", (*lab).analysis},
 	{"dashboard", (*lab).dashboard},
 }

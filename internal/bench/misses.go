@@ -40,23 +40,34 @@ func (l *lab) relayed() error {
 }
 
 func (l *lab) fills() error {
-	proxy, err := l.cache()
-	if err != nil {
-		return err
+	for _, work := range []struct {
+		title, query string
+		rows         int64
+	}{
+		{"aggregate over 5,000 rows", "SELECT store_id, SUM(amount) FROM dbo.sales WHERE id > %d AND id <= %d GROUP BY store_id", 5000},
+		{"result of 10,000 rows", fmt.Sprintf(salesUpTo, "%[2]d AND id > %[1]d"), 10_000},
+	} {
+		proxy, err := l.cache()
+		if err != nil {
+			return err
+		}
+		var sent atomic.Int64
+		neverTheSame := func() []byte {
+			first := sent.Add(1)
+			return batchPackets(fmt.Sprintf(work.query, first, first+work.rows))
+		}
+		scores, err := l.race("A new "+work.title+" each time, 1 connection", 1,
+			contender{"Direct", varying(l.warehouse, neverTheSame)}, contender{"tdscache, filling", varying(proxy, neverTheSame)})
+		if err != nil {
+			return err
+		}
+		counted, err := countersOf(proxy)
+		if err != nil {
+			return err
+		}
+		fmt.Printf("\nA fill takes %d µs more (%d fills).\n", (scores[1].median - scores[0].median).Microseconds(), counted.misses)
 	}
-	var sent atomic.Int64
-	neverTheSame := func() []byte {
-		first := sent.Add(1)
-		return batchPackets(fmt.Sprintf("SELECT store_id, SUM(amount) FROM dbo.sales WHERE id BETWEEN %d AND %d GROUP BY store_id", first, first+5000))
-	}
-	scores, err := l.race("A new aggregate over 5,000 rows each time, 1 connection", 1,
-		contender{"Direct", varying(l.warehouse, neverTheSame)}, contender{"tdscache, filling", varying(proxy, neverTheSame)})
-	if err != nil {
-		return err
-	}
-	counted, err := countersOf(proxy)
-	fmt.Printf("\nA fill takes %d µs more (%d fills).\n", (scores[1].median - scores[0].median).Microseconds(), counted.misses)
-	return err
+	return nil
 }
 
 // analysis runs in this process: all that the proxy does with a text that it has not seen.

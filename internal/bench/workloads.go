@@ -19,8 +19,13 @@ import (
 
 const distinctQueries = 100_000
 
-func (l *lab) manyQueries() error {
-	proxy, err := l.cache("--max-staleness", "1s")
+func (l *lab) manyQueries() error { return l.zipf("256MiB") }
+
+// fullCache has room for about nine in ten of the results. The rest come from disk.
+func (l *lab) fullCache() error { return l.zipf("128MiB") }
+
+func (l *lab) zipf(memory string) error {
+	proxy, err := l.cache("--max-staleness", "1s", "--memory-size", memory)
 	if err != nil {
 		return err
 	}
@@ -54,7 +59,7 @@ func (l *lab) manyQueries() error {
 		return err
 	}
 	counted, err := countersOf(proxy)
-	fmt.Printf("\n%d fills and %d hits. The process's memory peaked at %d MB, with --memory-size 256MiB.\n", counted.misses, counted.hits, peakMemory(process)/1e6)
+	fmt.Printf("\n%d fills and %d hits. The process's memory peaked at %d MB, with --memory-size %s.\n", counted.misses, counted.hits, peakMemory(process)/1e6, memory)
 	return err
 }
 
@@ -120,7 +125,7 @@ func (l *lab) dashboard() error {
 	}
 	counted, err := countersOf(proxy)
 	asked := int64(viewers * tiles * length / refresh)
-	fmt.Printf("\nDashboard, default freshness: the backend ran %d of %d queries, so %.1f%% were saved.\n",
-		asked-counted.hits, asked, 100*float64(counted.hits)/float64(asked))
+	fmt.Printf("\nDashboard, default freshness: the backend ran %d of %d queries, so %.1f%% were saved. It answered %d probes.\n",
+		asked-counted.hits, asked, 100*float64(counted.hits)/float64(asked), counted.probes)
 	return err
 }

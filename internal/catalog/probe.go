@@ -3,7 +3,6 @@ package catalog
 import (
 	"context"
 	"strings"
-	"time"
 
 	"github.com/tdscache/tdscache/internal/tsql"
 )
@@ -41,14 +40,6 @@ type Access struct {
 	// Partial means SELECT on every column but DeniedColumns.
 	Partial       bool
 	DeniedColumns []string
-}
-
-// A Viewer is whose requests a user may see.
-type Viewer struct {
-	Login string
-	// AllRowsOf holds the databases where the user has VIEW DATABASE STATE or ALTER.
-	AllRowsOf   []string
-	ServerState bool
 }
 
 // scoped wraps statements so that they open no implicit transaction and ignore SET ROWCOUNT.
@@ -142,49 +133,4 @@ func readAccess(r *reply, names int) []Access {
 		}
 	}
 	return access
-}
-
-// MayAlter asks a user's session whether it has ALTER on a database, or on its current one if
-// the name is empty. An unknown database has no name, and is not allowed.
-func MayAlter(ctx context.Context, q Querier, platform Platform, database string) (canonicalName string, allowed bool, err error) {
-	name := "DB_NAME()"
-	if database != "" {
-		name = tsql.QuoteString(database)
-	}
-	d := platform.dialect()
-	r := d.ask(ctx, q, d.scoped(expand(d.mayAlter, "{database}", name)))
-	for range r.rows() {
-		canonicalName, allowed = r.text(), r.bool()
-	}
-	if err := r.end(); err != nil {
-		return "", false, err
-	}
-	return canonicalName, allowed, nil
-}
-
-// ViewerRights asks a user's session whose requests it may see.
-func ViewerRights(ctx context.Context, q Querier, platform Platform) (Viewer, error) {
-	d := platform.dialect()
-	r := d.ask(ctx, q, d.scoped(d.viewer)).one()
-	viewer := Viewer{Login: r.text(), ServerState: r.bool()}
-	for range r.rows() {
-		viewer.AllRowsOf = append(viewer.AllRowsOf, r.text())
-	}
-	if err := r.end(); err != nil {
-		return Viewer{}, err
-	}
-	return viewer, nil
-}
-
-// Clock asks a session for its GETDATE() and GETUTCDATE(). Both are wall-clock readings, labelled UTC.
-func Clock(ctx context.Context, q Querier) (local, utc time.Time, err error) {
-	r := ask(ctx, q, clockSQL).one()
-	read := func() time.Time {
-		t, err := time.Parse(time.DateTime, r.text())
-		if err != nil {
-			r.fail("a value is not a time")
-		}
-		return t
-	}
-	return read(), read(), r.end()
 }

@@ -13,6 +13,8 @@ type Pulse struct {
 	// Incarnation changes with a restart, failover, restore or drop. Where those cannot be
 	// seen, it changes whenever the monitor reconnects.
 	Incarnation string
+	// Anonymous says that it is the latter.
+	Anonymous bool
 	// Data changes with any write to the database. It is empty where there is no such token.
 	Data string
 	// Grants changes with server-level rights. It is empty where Data covers them, or they cannot be seen.
@@ -39,7 +41,7 @@ func (d *Database) Pulse(ctx context.Context) (Pulse, error) {
 }
 
 func (c *conn) readPulse(r *reply) (Pulse, error) {
-	pulse := Pulse{Incarnation: c.incarnation, Server: c.server}
+	pulse := Pulse{Incarnation: c.incarnation, Anonymous: c.anonymous, Server: c.server}
 	updateability, delayedDurability := r.one().text(), r.bool()
 	// The tokens follow in the same row or, where reading them takes a permission, in a second result.
 	if r.more() {

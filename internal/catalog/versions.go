@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -61,9 +62,7 @@ func (m *memory) trackedVersions(ctx context.Context, q Querier, tables []Table)
 	// Of two calls at once either may store last: each cursor is true by itself.
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for id, cursor := range cursors {
-		m.cursors[id] = cursor
-	}
+	maps.Copy(m.cursors, cursors)
 	return versions, nil
 }
 

@@ -66,7 +66,7 @@ func databasesEdits(text string, statement tsql.Statement) (edits []edit) {
 	for _, table := range tables {
 		if named || starred[table] {
 			e := replace(text, table.Span, "")
-			e.databases = &databasesTable{source: sourceOf(table), alias: exposedName(table)}
+			e.databases = &databasesTable{source: sourceOf(table), alias: tsql.ExposedName(table)}
 			edits = append(edits, e)
 		}
 	}
@@ -78,13 +78,6 @@ func databasesEdits(text string, statement tsql.Statement) (edits []edit) {
 
 func isSysDatabases(schema, object string) bool {
 	return strings.EqualFold(schema, "sys") && strings.EqualFold(object, "databases")
-}
-
-func exposedName(table *tsql.Table) string {
-	if table.Alias != "" {
-		return table.Alias
-	}
-	return table.Name.Object
 }
 
 // sourceOf keeps the plain hints, such as NOLOCK; the others mean nothing on a system view.
@@ -127,7 +120,7 @@ func markStarred(starred map[*tsql.Table]bool, star *tsql.Star, sources ...tsql.
 	for _, source := range sources {
 		switch s := source.(type) {
 		case *tsql.Table:
-			if n := len(star.Qualifier); n == 0 || strings.EqualFold(star.Qualifier[n-1], exposedName(s)) {
+			if n := len(star.Qualifier); n == 0 || strings.EqualFold(star.Qualifier[n-1], tsql.ExposedName(s)) {
 				starred[s] = true
 			}
 		case *tsql.Join:

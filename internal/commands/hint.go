@@ -7,12 +7,10 @@ import (
 	"github.com/tdscache/tdscache/internal/tsql"
 )
 
-const bypassHint = "DISABLE_RESULT_SET_CACHE"
-
 // hintEdits removes our hint, which SQL Server rejects. It reads tokens, so that
 // it also works where the parser gives up.
 func hintEdits(text string, options tsql.Options) []edit {
-	if !strings.Contains(strings.ToUpper(text), bypassHint) {
+	if !strings.Contains(strings.ToUpper(text), tsql.BypassHint) {
 		return nil
 	}
 	tokens, err := tsql.Lex(text, options)
@@ -41,7 +39,7 @@ func pruneHint(hint []tsql.Token) []tsql.Token {
 		return nil
 	}
 	doomed, _ := prune(hint, 2, func(name []tsql.Token) []tsql.Token {
-		if len(name) == 1 && name[0].Kind == tsql.StringToken && strings.EqualFold(name[0].Value(), bypassHint) {
+		if len(name) == 1 && name[0].Kind == tsql.StringToken && strings.EqualFold(name[0].Value(), tsql.BypassHint) {
 			return name
 		}
 		return nil

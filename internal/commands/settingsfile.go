@@ -9,9 +9,10 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
+
+	"github.com/tdscache/tdscache/internal/durable"
 )
 
 const settingsVersion = 1
@@ -79,30 +80,8 @@ func (f settingsFile) encode(databases map[string]*Database) []byte {
 }
 
 func (f settingsFile) write(databases map[string]*Database) error {
-	if err := replaceFile(f.path, f.encode(databases)); err != nil {
+	if err := durable.Replace(f.path, f.encode(databases)); err != nil {
 		return fmt.Errorf("save settings: %w", err)
 	}
 	return nil
-}
-
-// replaceFile leaves either the old content or the new, whenever the power fails.
-func replaceFile(path string, content []byte) error {
-	temporary, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*.tmp")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(temporary.Name())
-	_, err = temporary.Write(content)
-	if err = errors.Join(err, temporary.Sync(), temporary.Close()); err != nil {
-		return err
-	}
-	// Windows cannot sync a folder.
-	if err = os.Rename(temporary.Name(), path); err != nil || runtime.GOOS == "windows" {
-		return err
-	}
-	folder, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	return errors.Join(folder.Sync(), folder.Close())
 }

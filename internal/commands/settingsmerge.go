@@ -89,16 +89,16 @@ func (s *Settings) outbid(key string, other databaseRecord) databaseRecord {
 	if u == nil {
 		return again
 	}
-	theirs, latest, earliestNews := maps.Collect(other.marks), other.latestMark(), other.earliestBeyond(u.heard)
+	theirs, latest, earliestNews := maps.Collect(other.marks), other.latestMark(), u.earliestNews(other)
 	u.heard = u.heard.join(other)
+	anew := s.last + 1
 	for name, mark := range u.marks {
 		switch shown := theirs[name] == mark; {
 		case earliestNews < mark || !shown && latest > mark:
-			s.last++
-			if u.marks[name] = s.last; name == wholeDatabase {
-				again.Voided = s.last
+			if s.last, u.marks[name] = anew, anew; name == wholeDatabase {
+				again.Voided = anew
 			} else {
-				again.Tables[name] = s.last
+				again.Tables[name] = anew
 			}
 		case shown:
 			delete(u.marks, name)
@@ -107,11 +107,11 @@ func (s *Settings) outbid(key string, other databaseRecord) databaseRecord {
 	return again
 }
 
-// earliestBeyond returns the earliest mark that known does not cover, or the end of time.
-func (r databaseRecord) earliestBeyond(known databaseRecord) int64 {
+// earliestNews returns the earliest of the other copy's marks that is new to this node, or the end of time.
+func (u *unshared) earliestNews(other databaseRecord) int64 {
 	earliest := int64(math.MaxInt64)
-	for name, mark := range r.marks {
-		if mark > max(known.Voided, known.Tables[name]) {
+	for name, mark := range other.marks {
+		if mark > max(u.heard.Voided, u.heard.Tables[name]) && mark != u.marks[name] {
 			earliest = min(earliest, mark)
 		}
 	}

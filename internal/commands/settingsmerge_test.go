@@ -76,6 +76,16 @@ func TestAnInvalidationIsNotHiddenOnANodeThatWasCutOff(t *testing.T) {
 	}
 }
 
+func TestANodesOwnMarksAreNoNewsToIt(t *testing.T) {
+	s := node(t, 0)
+	must(t, s.Invalidate("dw", "sales"))
+	must(t, s.Invalidate("dw", "stores"))
+	snapshot := s.Database("dw")
+	if merge(t, s, s.Export()).Lacking || s.Database("dw") != snapshot {
+		t.Error("its own copy has voided results again")
+	}
+}
+
 func TestCopiesConvergeThroughAStoreThatRollsBack(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	nodes := []*Settings{node(t, 0), node(t, time.Hour), node(t, -time.Hour)}

@@ -195,7 +195,7 @@ func (s *session) truncate(st *tsql.Truncate) error {
 	case len(st.Partitions) > 0:
 		return engine.Unsupported("partitions")
 	case old.isReferenced():
-		return engine.Errorf(4712, "Cannot truncate table '%s' because it is being referenced by a FOREIGN KEY constraint.", written(st.Table))
+		return engine.Errorf(4712, "Cannot truncate table '%s' because it is being referenced by a FOREIGN KEY constraint.", tsql.Unquoted(st.Table))
 	}
 	o := *old
 	sql := o.dropStorageSQL() + o.createTableSQL()

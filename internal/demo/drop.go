@@ -31,9 +31,9 @@ func (s *session) drop(st *tsql.Drop) error {
 
 func errCannotDrop(kind string, name tsql.ObjectName) error {
 	if droppedKinds[kind] == nil && kind != "DATABASE" && kind != "INDEX" {
-		return errCannot("drop", fold(kind), written(name))
+		return errCannot("drop", fold(kind), tsql.Unquoted(name))
 	}
-	return classed(11, engine.Errorf(3701, "Cannot drop the %s '%s', because it does not exist or you do not have permission.", fold(kind), written(name)))
+	return classed(11, engine.Errorf(3701, "Cannot drop the %s '%s', because it does not exist or you do not have permission.", fold(kind), tsql.Unquoted(name)))
 }
 
 func (s *session) dropOne(st *tsql.Drop, i int) error {
@@ -63,11 +63,11 @@ func (s *session) dropObject(kind string, name tsql.ObjectName) error {
 		return errCannotDrop(kind, name)
 	}
 	if !o.isAny(droppedKinds[kind]) {
-		return engine.Errorf(3705, "Cannot use DROP %s with '%s' because it is a %s.", kind, written(name), kindDescriptions[o.kind])
+		return engine.Errorf(3705, "Cannot use DROP %s with '%s' because it is a %s.", kind, tsql.Unquoted(name), kindDescriptions[o.kind])
 	}
 	if o.kind == kindTable {
 		if o.isReferenced() {
-			return engine.Errorf(3726, "Could not drop object '%s' because it is referenced by a FOREIGN KEY constraint.", written(name))
+			return engine.Errorf(3726, "Could not drop object '%s' because it is referenced by a FOREIGN KEY constraint.", tsql.Unquoted(name))
 		}
 		for _, key := range o.foreignKeys {
 			if err := s.dropForeignKey(key); err != nil {

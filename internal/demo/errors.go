@@ -3,7 +3,6 @@ package demo
 import (
 	"errors"
 	"slices"
-	"strings"
 
 	"github.com/tdscache/tdscache/internal/engine"
 	"github.com/tdscache/tdscache/internal/tsql"
@@ -18,17 +17,12 @@ func classed(class int, e *engine.Error) *engine.Error {
 // fatalClass is the severity from which an error ends the connection.
 const fatalClass = 20
 
-// written spells a name as SQL Server's messages do, without brackets.
-func written(name tsql.ObjectName) string {
-	return strings.TrimLeft(strings.Join([]string{name.Server, name.Database, name.Schema, name.Object}, "."), ".")
-}
-
 func errNoObject(number int, name tsql.ObjectName) error {
-	return engine.Errorf(number, `Cannot find the object "%s" because it does not exist or you do not have permissions.`, written(name))
+	return engine.Errorf(number, `Cannot find the object "%s" because it does not exist or you do not have permissions.`, tsql.Unquoted(name))
 }
 
 func errInvalidObject(name tsql.ObjectName) error {
-	return engine.Errorf(208, "Invalid object name '%s'.", written(name))
+	return engine.Errorf(208, "Invalid object name '%s'.", tsql.Unquoted(name))
 }
 
 func errCannot(verb, kind, name string) error {

@@ -157,7 +157,7 @@ func (s *session) callProcedure(name tsql.ObjectName, args []*argument) (int32, 
 		return 0, err
 	}
 	if o == nil {
-		return 0, engine.Errorf(2812, "Could not find stored procedure '%s'.", written(name))
+		return 0, engine.Errorf(2812, "Could not find stored procedure '%s'.", tsql.Unquoted(name))
 	}
 	f := s.moduleFrame(o)
 	err = s.invoke(f, o.name, o.module.parameters, o.module.body, args)

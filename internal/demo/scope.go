@@ -270,7 +270,7 @@ func (c scope) changeTable(call *tsql.TableFunction) (*engine.Relation, error) {
 	case o == nil:
 		return nil, errInvalidObject(call.Table.Name)
 	case o.tracking == nil:
-		return nil, engine.Errorf(22105, "Change tracking is not enabled on table '%s'.", written(call.Table.Name))
+		return nil, engine.Errorf(22105, "Change tracking is not enabled on table '%s'.", tsql.Unquoted(call.Table.Name))
 	}
 	c.plan.touchesTables = true
 	key := filtered(o.columns, func(c *column) bool { return slices.Contains(o.primaryKey().columns, c.id) })

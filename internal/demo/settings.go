@@ -197,7 +197,7 @@ func (s *session) setIdentityInsert(name tsql.ObjectName, on bool) error {
 	case err != nil:
 		return err
 	case table.identityColumn() == nil:
-		return engine.Errorf(8106, "Table '%s' does not have the identity property. Cannot perform SET operation.", written(name))
+		return engine.Errorf(8106, "Table '%s' does not have the identity property. Cannot perform SET operation.", tsql.Unquoted(name))
 	case on:
 		s.settings.identityInsert = table.id
 	case s.settings.identityInsert == table.id:

@@ -242,7 +242,7 @@ func (s *session) addForeignKey(child *object, c *tsql.Constraint) error {
 	s.put(child) // it may be its own parent
 	parent := s.scope().lookup(c.References)
 	if parent == nil || parent.kind != kindTable || parent.database != child.database || !s.rightsOver(parent).onObject(parent, 0, "REFERENCES") {
-		return engine.Errorf(1767, "Foreign key '%s' references invalid table '%s'.", c.Name, written(c.References))
+		return engine.Errorf(1767, "Foreign key '%s' references invalid table '%s'.", c.Name, tsql.Unquoted(c.References))
 	}
 	key, err := newForeignKey(s.store.nextID(), child, parent, c)
 	if err != nil {

@@ -73,7 +73,7 @@ func (c *compiler) call(sc *scope, call *tsql.Call) expr {
 		return c.aggregate(sc, call)
 	}
 	if call.Over != nil || len(call.WithinGroup) > 0 {
-		fail(Unsupported("the function " + written(call.Name)))
+		fail(Unsupported("the function " + tsql.Unquoted(call.Name)))
 	}
 	if name == "IIF" {
 		checkArgumentCount("iif", len(call.Args), 3, 3)
@@ -187,12 +187,12 @@ func (c *compiler) callerFunction(sc *scope, call *tsql.Call, args []expr) expr 
 		fail(Errorf(195, "'%s' is not a recognized built-in function name, or is not supported.", call.Name.Object).withClass(15))
 	}
 	if f == nil {
-		fail(Errorf(4121, "Cannot find the user-defined function or aggregate \"%s\".", written(call.Name)))
+		fail(Errorf(4121, "Cannot find the user-defined function or aggregate \"%s\".", tsql.Unquoted(call.Name)))
 	}
 	for i, t := range f.Params[:min(len(f.Params), len(args))] {
 		args[i] = c.convert(args[i], t)
 	}
-	name := strings.ToLower(written(call.Name))
+	name := strings.ToLower(tsql.Unquoted(call.Name))
 	return c.invoke(pureCall, closureKey{name: name, result: f.Type, names: sc.names}, typed(args, f.Call), args...)
 }
 
@@ -255,7 +255,7 @@ func clock(t Type, zone *time.Location) special {
 }
 
 func (c *compiler) newID([]expr) expr {
-	return c.invoke(volatileCall, closureKey{result: UniqueIdentifier}, func([]Datum) (Datum, error) { return guidDatum(uuid.New()), nil })
+	return c.invoke(volatileCall, closureKey{result: UniqueIdentifier}, func([]Datum) (Datum, error) { return GUIDDatum(uuid.New()), nil })
 }
 
 // random is RAND. Without a seed it has one value for a whole run. A seed's value is repeatable, but not SQL Server's.

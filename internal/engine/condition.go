@@ -18,7 +18,7 @@ func (c *compiler) condition(sc *scope, node tsql.Expr) expr {
 }
 
 func (c *compiler) conditionSQL(sc *scope, node tsql.Expr) string {
-	switch e := unparenthesized(node).(type) {
+	switch e := tsql.Unparen(node).(type) {
 	case *tsql.Logical:
 		return balanced(" "+e.Op+" ", mapSlice(e.Terms, func(term tsql.Expr) string { return c.condition(sc, term).sql }))
 	case *tsql.Unary:

@@ -336,15 +336,16 @@ func swapGUID(b []byte) []byte {
 	return b
 }
 
-func guidDatum(id uuid.UUID) Datum { return Text(strings.ToUpper(id.String())) }
+// GUIDDatum returns a uniqueidentifier.
+func GUIDDatum(id uuid.UUID) Datum { return Text(strings.ToUpper(id.String())) }
 
 func (c conversion) toGUID(d Datum) (Datum, error) {
 	if c.from.family() == binaries {
-		return guidDatum(uuid.UUID(swapGUID(append(d.Bytes(), make([]byte, 16)...)))), nil
+		return GUIDDatum(uuid.UUID(swapGUID(append(d.Bytes(), make([]byte, 16)...)))), nil
 	}
 	id, err := uuid.Parse(strings.TrimRight(d.s, " "))
 	if err != nil {
 		return Datum{}, Errorf(8169, "Conversion failed when converting from a character string to uniqueidentifier.")
 	}
-	return guidDatum(id), nil
+	return GUIDDatum(id), nil
 }

@@ -22,7 +22,7 @@ func targetTable(target tsql.TableSource, outputs []*tsql.Output) *tsql.Table {
 // write makes src the statement's target.
 func (c *compiler) write(src *source, verb string) *Relation {
 	if src.use == nil || src.use.relation.Table == "" {
-		fail(Unsupported(verb + " on '" + written(src.table) + "', which is not a table"))
+		fail(Unsupported(verb + " on '" + tsql.Unquoted(src.table) + "', which is not a table"))
 	}
 	src.use.Verb, c.Verb, c.Target = verb, verb, src.use.relation
 	return c.Target
@@ -219,7 +219,7 @@ func findTarget(sc *scope, name tsql.ObjectName) (target *source) {
 			continue
 		}
 		if target != nil {
-			fail(Errorf(8154, "The table '%s' is ambiguous.", written(name)))
+			fail(Errorf(8154, "The table '%s' is ambiguous.", tsql.Unquoted(name)))
 		}
 		target = src
 	}

@@ -180,7 +180,7 @@ func resolve(sc *scope, ref Reference) *Relation {
 	case ref.Function != nil && ref.Function.BuiltIn != "":
 		fail(Unsupported(ref.Function.BuiltIn))
 	default:
-		fail(Errorf(208, "Invalid object name '%s'.", written(ref.Name)))
+		fail(Errorf(208, "Invalid object name '%s'.", tsql.Unquoted(ref.Name)))
 	}
 	return r
 }
@@ -214,10 +214,10 @@ var argumentMark = regexp.MustCompile(`'[^']*'|"[^"]*"|\?\d+`)
 
 func (c *compiler) relation(sc *scope, r *Relation, name tsql.ObjectName, args []expr) *source {
 	if len(args) < len(r.Params) {
-		fail(Errorf(313, "An insufficient number of arguments were supplied for the procedure or function %s.", written(name)))
+		fail(Errorf(313, "An insufficient number of arguments were supplied for the procedure or function %s.", tsql.Unquoted(name)))
 	}
 	if len(args) > maxScanArgs && r.Scan != nil || len(args) > len(r.Params) && r.Query != nil {
-		fail(Errorf(8144, "Procedure or function %s has too many arguments specified.", written(name)))
+		fail(Errorf(8144, "Procedure or function %s has too many arguments specified.", tsql.Unquoted(name)))
 	}
 	for i, param := range r.Params {
 		args[i] = c.convert(args[i], param.Type)

@@ -176,7 +176,7 @@ func (c *compiler) selectItem(sc *scope, item *tsql.SelectItem) []field {
 		return sc.star(star)
 	}
 	f := field{expr: c.scalar(sc, item.Expr), name: item.Alias}
-	if ref, ok := unparenthesized(item.Expr).(*tsql.ColumnRef); ok && f.name == "" {
+	if ref, ok := tsql.Unparen(item.Expr).(*tsql.ColumnRef); ok && f.name == "" {
 		f.name = ref.Column()
 	}
 	if item.Variable != "" {
@@ -186,16 +186,6 @@ func (c *compiler) selectItem(sc *scope, item *tsql.SelectItem) []field {
 		f.expr = c.convert(c.assigned(variable, item.Op, f.expr), variable.typ)
 	}
 	return []field{f}
-}
-
-func unparenthesized(e tsql.Expr) tsql.Expr {
-	for {
-		paren, ok := e.(*tsql.Paren)
-		if !ok {
-			return e
-		}
-		e = paren.X
-	}
 }
 
 // orderBy sorts p, and returns the keys as a window would name them.
@@ -247,7 +237,7 @@ func outputNamed(p *plan, e tsql.Expr) int {
 		}
 		return n - 1
 	}
-	if ref, ok := unparenthesized(e).(*tsql.ColumnRef); ok && len(ref.Parts) == 1 {
+	if ref, ok := tsql.Unparen(e).(*tsql.ColumnRef); ok && len(ref.Parts) == 1 {
 		for i, f := range p.fields {
 			if !sameName(f.name, ref.Column()) {
 				continue

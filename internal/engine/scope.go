@@ -151,8 +151,3 @@ func errAmbiguous(name string) error { return Errorf(209, "Ambiguous column name
 func errUnbound(parts []string) error {
 	return Errorf(4104, "The multi-part identifier \"%s\" could not be bound.", strings.Join(parts, "."))
 }
-
-// written spells a name as messages do, without quotes.
-func written(name tsql.ObjectName) string {
-	return strings.TrimLeft(strings.Join([]string{name.Server, name.Database, name.Schema, name.Object}, "."), ".")
-}

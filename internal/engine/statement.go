@@ -78,15 +78,6 @@ func CompileAssignment(env Env, name, op string, e tsql.Expr) (*Statement, error
 	})
 }
 
-// Eval computes a scalar expression.
-func (c *Conn) Eval(ctx context.Context, env Env, e tsql.Expr) (Value, error) {
-	s, err := CompileExpr(env, e)
-	if err != nil {
-		return Value{}, err
-	}
-	return s.Value(ctx, c)
-}
-
 // Value runs a statement that selects one value.
 func (s *Statement) Value(ctx context.Context, c *Conn) (Value, error) {
 	v := Value{Type: s.Columns[0].Type}

@@ -187,7 +187,7 @@ func TestValuesSurviveTheWireAndStorage(t *testing.T) {
 		"uniqueidentifier": "0a0b0c0d-0102-0304-0506-0708090a0b0c", "date": "0001-01-01", "time(3)": "23:59:59.999", "smalldatetime": "2079-06-06 23:59",
 		"datetime": "1753-01-01 00:00:00.007", "datetime2": "9999-12-31 23:59:59.9999999", "datetimeoffset(1)": "2024-01-05 01:00:00.5 -03:30",
 	} {
-		want, err := w.conn.Eval(t.Context(), w.env(""), must(tsql.ParseExpr("CAST('"+text+"' AS "+declared+")", tsql.Options{})))
+		want, err := must(CompileExpr(w.env(""), must(tsql.ParseExpr("CAST('"+text+"' AS "+declared+")", tsql.Options{})))).Value(t.Context(), w.conn)
 		if err != nil {
 			t.Fatalf("%s: %v", declared, err)
 		}

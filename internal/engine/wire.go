@@ -91,7 +91,7 @@ func naturalValue(v tds.Value) (Value, error) {
 		d, err := momentOf(v.Time()).store(t)
 		return Value{t, d}, err
 	case tds.KindGUID:
-		return Value{UniqueIdentifier, guidDatum(v.GUID())}, nil
+		return Value{UniqueIdentifier, GUIDDatum(v.GUID())}, nil
 	}
 	return Value{Type: NVarChar(Max)}, nil
 }

@@ -3,11 +3,8 @@ package insights
 import (
 	"math"
 	"slices"
-	"strings"
 	"sync"
 	"time"
-
-	"github.com/google/uuid"
 
 	"github.com/tdscache/tdscache/internal/engine"
 )
@@ -146,8 +143,6 @@ func textOrNull(text string) engine.Datum {
 
 // nameOf fits a name that a client chose into its column.
 func nameOf(name string) engine.Datum { return textOrNull(prefix(name, maxNameBytes)) }
-
-func guidOf(id uuid.UUID) engine.Datum { return engine.Text(strings.ToUpper(id.String())) }
 
 // rateOf is a rateType.
 func rateOf(part, rest int64) engine.Datum {

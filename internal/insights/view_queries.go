@@ -32,7 +32,7 @@ var (
 	lastRunCommand  = groupColumn{"last_run_command", textType, func(g *queryGroup) engine.Datum { return engine.Text(g.command) }}
 	numberOfRuns    = groupColumn{"number_of_runs", engine.Integer, func(g *queryGroup) engine.Datum { return intOf(g.runs) }}
 	lastRunElapsed  = groupColumn{"last_run_total_elapsed_time_ms", engine.Integer, func(g *queryGroup) engine.Datum { return millisecondsOf(g.last.elapsed) }}
-	lastRunID       = groupColumn{"last_dist_statement_id", engine.UniqueIdentifier, func(g *queryGroup) engine.Datum { return guidOf(g.lastID) }}
+	lastRunID       = groupColumn{"last_dist_statement_id", engine.UniqueIdentifier, func(g *queryGroup) engine.Datum { return engine.GUIDDatum(g.lastID) }}
 	lastRunSession  = groupColumn{"last_run_session_id", engine.SmallInt, func(g *queryGroup) engine.Datum { return g.lastSession }}
 	groupHash       = groupColumn{"query_hash", longNameType, func(g *queryGroup) engine.Datum { return engine.Text(g.hash) }}
 	acceleratedRuns = groupColumn{"number_of_accelerated_runs", engine.Integer, nil}

@@ -9,7 +9,7 @@ import (
 
 var requestColumns = columns[storedRequest]{
 	shown: []column[storedRequest]{
-		{"distributed_statement_id", engine.UniqueIdentifier, func(r storedRequest) engine.Datum { return guidOf(r.id()) }},
+		{"distributed_statement_id", engine.UniqueIdentifier, func(r storedRequest) engine.Datum { return engine.GUIDDatum(r.id()) }},
 		{"database_name", longNameType, func(r storedRequest) engine.Datum {
 			return textOrNull(prefix(r.ending().database, longNameType.Length))
 		}},
@@ -23,7 +23,7 @@ var requestColumns = columns[storedRequest]{
 		{"row_count", engine.BigInt, func(r storedRequest) engine.Datum { return engine.Int(r.rowCount) }},
 		{"status", statusType, func(r storedRequest) engine.Datum { return engine.Text(r.ending().status.String()) }},
 		{"session_id", engine.SmallInt, func(r storedRequest) engine.Datum { return r.state().sessionID() }},
-		{"connection_id", engine.UniqueIdentifier, func(r storedRequest) engine.Datum { return guidOf(r.state().id) }},
+		{"connection_id", engine.UniqueIdentifier, func(r storedRequest) engine.Datum { return engine.GUIDDatum(r.state().id) }},
 		{"program_name", nameType, func(r storedRequest) engine.Datum { return nameOf(r.state().Program) }},
 		{"batch_id", engine.UniqueIdentifier, nil},
 		{"root_batch_id", engine.UniqueIdentifier, nil},

@@ -26,7 +26,7 @@ type sessionRow struct {
 var sessionColumns = columns[*sessionRow]{
 	shown: []column[*sessionRow]{
 		{"session_id", engine.SmallInt, func(s *sessionRow) engine.Datum { return s.sessionID() }},
-		{"connection_id", engine.UniqueIdentifier, func(s *sessionRow) engine.Datum { return guidOf(s.id) }},
+		{"connection_id", engine.UniqueIdentifier, func(s *sessionRow) engine.Datum { return engine.GUIDDatum(s.id) }},
 		{"session_start_time", timeType, func(s *sessionRow) engine.Datum { return timeOf(s.started) }},
 		{"session_end_time", timeType, (*sessionRow).endTime},
 		{"program_name", nameType, func(s *sessionRow) engine.Datum { return nameOf(s.Program) }},

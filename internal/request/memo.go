@@ -18,6 +18,8 @@ import (
 const (
 	// MaxAnalyzed is the largest request that is looked into, in bytes on the wire.
 	MaxAnalyzed = 4 << 20
+	// MaxKept is the largest whose bytes are worth keeping to speed up its next run.
+	MaxKept = 8 << 10
 	// TransactionType is the statement type of a transaction manager request.
 	TransactionType = "TRANSACTION"
 
@@ -43,11 +45,19 @@ type Memo struct {
 	transaction *Request
 }
 
-// requestKey holds a quick hash of the body, which Lookup then compares, and all else that decides how it is read.
-func (m *Memo) requestKey(kind tds.PacketType, body []byte, dialect tds.Dialect) bounded.Key {
-	key := bounded.Key{byte(kind), byte(dialect.Version >> 24), dialect.ColumnEncryption}
-	binary.LittleEndian.PutUint64(key[8:], maphash.Bytes(m.seed, body))
-	return key
+// requestKey mixes into a hash of the body all else that decides how it is read. A small
+// body gets a quick hash, and is returned to be compared; a large one is not worth keeping.
+func (m *Memo) requestKey(kind tds.PacketType, body []byte, dialect tds.Dialect) (key bounded.Key, compared []byte) {
+	if len(body) > MaxKept {
+		key = sha256.Sum256(body)
+	} else {
+		binary.LittleEndian.PutUint64(key[8:], maphash.Bytes(m.seed, body))
+		compared = body
+	}
+	for i, b := range [...]byte{byte(kind), byte(dialect.Version >> 24), dialect.ColumnEncryption} {
+		key[i] ^= b
+	}
+	return key, compared
 }
 
 // NewMemo returns a memo of about maxBytes.
@@ -95,15 +105,15 @@ func (m *Memo) Lookup(kind tds.PacketType, body []byte, dialect tds.Dialect) *Re
 	if kind == tds.PacketTransaction {
 		return m.transaction
 	}
-	key := m.requestKey(kind, body, dialect)
+	key, compared := m.requestKey(kind, body, dialect)
 	r := m.requests.Get(key)
-	if r == nil || r.body != string(body) {
+	if r == nil || r.body != string(compared) {
 		if kind == tds.PacketRPC {
 			r = m.readRPC(body, dialect)
 		} else {
 			r = m.readBatch(body)
 		}
-		r.body, r.Calls[0].Serial = string(body), uint8(m.analyzed.Add(1))
+		r.body, r.Calls[0].Serial = string(compared), uint8(m.analyzed.Add(1))
 		m.requests.Set(key, r)
 	}
 	return r

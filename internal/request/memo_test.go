@@ -19,7 +19,8 @@ func TestABodyWithAnothersHashGetsItsOwnAnalysis(t *testing.T) {
 	if lookUp(read) != first {
 		t.Error("a repeated request was analyzed again")
 	}
-	m.requests.Set(m.requestKey(tds.PacketBatch, write, tds.Dialect{}), first)
+	key, _ := m.requestKey(tds.PacketBatch, write, tds.Dialect{})
+	m.requests.Set(key, first)
 	if first.Calls[0].Text.MayWrite() || !lookUp(write).Calls[0].Text.MayWrite() {
 		t.Error("the write was taken for the read")
 	}

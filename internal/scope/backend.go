@@ -19,7 +19,7 @@ func (m monitored) Pulse(ctx context.Context) (invalidation.Pulse, error) {
 		m.sightings.notePulse(pulse.Data)
 	}
 	return invalidation.Pulse{
-		Incarnation: pulse.Incarnation, Data: pulse.Data, Grants: pulse.Grants,
+		Incarnation: pulse.Incarnation, Fragile: pulse.Anonymous, Data: pulse.Data, Grants: pulse.Grants,
 		NeedsGate: pulse.NeedsGate, Unavailable: pulse.Unavailable, Server: pulse.Server,
 	}, err
 }

@@ -36,7 +36,7 @@ func sourcesNamed(target TableSource, from []TableSource) (sources []TableSource
 			return true
 		}
 		if source, ok := node.(TableSource); ok {
-			if name := exposedName(source); loosely(name) == want {
+			if name := ExposedName(source); loosely(name) == want {
 				sources, certain = append(sources, source), certain || name == table.Name.Object
 			}
 		}
@@ -46,25 +46,6 @@ func sourcesNamed(target TableSource, from []TableSource) (sources []TableSource
 		Inspect(source, visit)
 	}
 	return sources, certain
-}
-
-// exposedName is the name by which the rest of a statement knows a source.
-func exposedName(source TableSource) string {
-	alias, name := "", ""
-	switch s := source.(type) {
-	case *Table:
-		alias, name = s.Alias, s.Name.Object
-	case *TableFunction:
-		alias, name = s.Alias, s.Name.Object
-	case *DerivedTable:
-		alias = s.Alias
-	case *Pivot:
-		alias = s.Alias
-	}
-	if alias != "" {
-		return alias
-	}
-	return name
 }
 
 // writeThrough records a DML statement's target: every table beneath what it may name.

@@ -1,0 +1,49 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/tdscache/tdscache/eligibility"
+)
+
+type byteSize int64
+
+func (s byteSize) String() string { return strings.ReplaceAll(humanize.IBytes(uint64(s)), " ", "") }
+
+func (s *byteSize) UnmarshalText(text []byte) error {
+	n, err := humanize.ParseBytes(string(text))
+	// The library drops commas, which would read 1,5GiB as 15 GiB.
+	if *s = byteSize(n); err != nil || *s < 0 || strings.Contains(string(text), ",") {
+		return fmt.Errorf("%q is not a size such as 512MiB or 1.5GB", text)
+	}
+	return nil
+}
+
+// duration is never negative, and can be given in whole days.
+type duration time.Duration
+
+func (d *duration) UnmarshalText(text []byte) error {
+	typed, unit := strings.ToLower(strings.ReplaceAll(string(text), " ", "")), time.Duration(1)
+	if days, ok := strings.CutSuffix(typed, "d"); ok {
+		typed, unit = days+"h", 24
+	}
+	parsed, err := time.ParseDuration(typed)
+	if *d = duration(parsed * unit); err != nil || *d < 0 {
+		return fmt.Errorf("%q is not a duration such as 500ms, 10s, 24h or 30d", text)
+	}
+	return nil
+}
+
+type ruleSet eligibility.RuleSet
+
+func (r *ruleSet) UnmarshalText(text []byte) error {
+	set, ok := map[string]eligibility.RuleSet{"fabric": eligibility.Fabric, "extended": eligibility.Extended}[strings.ToLower(string(text))]
+	if *r = ruleSet(set); !ok {
+		return fmt.Errorf("%q is not a rule set; use fabric or extended", text)
+	}
+	return nil
+}
