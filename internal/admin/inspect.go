@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tdscache/tdscache/internal/catalog"
+	"github.com/tdscache/tdscache/internal/scope"
 	"github.com/tdscache/tdscache/invalidation"
 )
 
@@ -100,19 +101,9 @@ func count(moved bool) int {
 }
 
 func readVersions(ctx context.Context, db *catalog.Database, source invalidation.Source, tables []catalog.Table) (map[int64]catalog.Version, error) {
-	read := db.TrackedVersions
-	switch source {
-	case invalidation.Counters:
-		read = db.CounterVersions
-	case invalidation.VersionTable:
-		read = db.LoadVersions
-	case invalidation.Log, invalidation.Proxy:
-		tables = nil
-	case invalidation.Auto, invalidation.ChangeTracking:
-	}
 	all := map[int64]catalog.Version{}
 	for some := range slices.Chunk(tables, tablesAtOnce) {
-		versions, err := read(ctx, some)
+		versions, err := scope.ReadVersions(ctx, db, source, some)
 		if err != nil {
 			return nil, err
 		}

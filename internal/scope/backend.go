@@ -25,24 +25,30 @@ func (m monitored) Pulse(ctx context.Context) (invalidation.Pulse, error) {
 }
 
 func (m monitored) Versions(ctx context.Context, source invalidation.Source, tables []invalidation.Table) (map[int64]invalidation.Version, error) {
-	read := m.TrackedVersions
-	switch source {
-	case invalidation.Counters:
-		read = m.CounterVersions
-	case invalidation.VersionTable:
-		read = m.LoadVersions
-	}
 	asked := make([]catalog.Table, len(tables))
 	for i, table := range tables {
 		asked[i] = catalog.Table(table)
 	}
-	answer, err := read(ctx, asked)
+	answer, err := ReadVersions(ctx, m.Database, source, asked)
 	m.sightings.noteVersions(answer)
 	versions := make(map[int64]invalidation.Version, len(answer))
 	for id, version := range answer {
 		versions[id] = invalidation.Version(version)
 	}
 	return versions, err
+}
+
+// ReadVersions asks a source for the tables' own versions. Some sources have none.
+func ReadVersions(ctx context.Context, db *catalog.Database, source invalidation.Source, tables []catalog.Table) (map[int64]catalog.Version, error) {
+	switch source {
+	case invalidation.Auto, invalidation.ChangeTracking:
+		return db.TrackedVersions(ctx, tables)
+	case invalidation.Counters:
+		return db.CounterVersions(ctx, tables)
+	case invalidation.VersionTable:
+		return db.LoadVersions(ctx, tables)
+	}
+	return nil, nil
 }
 
 // WritersInFlight asks the gate now, whatever the database's token says.
