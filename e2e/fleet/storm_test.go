@@ -49,11 +49,7 @@ func lasting(end func()) {
 }
 
 func TestNoStaleReadWhileRedisAndNodesFail(t *testing.T) {
-	bounds := []time.Duration{0}
-	if *long {
-		bounds = append(bounds, 20*time.Millisecond)
-	}
-	for _, staleness := range bounds {
+	for _, staleness := range []time.Duration{0, 20 * time.Millisecond} {
 		t.Run(staleness.String(), func(t *testing.T) {
 			r := newRedis(t)
 			storm(t, r.url(), staleness,

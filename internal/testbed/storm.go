@@ -92,7 +92,7 @@ func (s Storm) Run(t testing.TB, beds ...*Bed) Tally {
 			crew.Go(func() { run.end((&writer{tempest: run, gauge: &run.gauges[i], random: random}).work()) })
 		} else {
 			bed := beds[i%len(beds)]
-			crew.Go(func() { run.end(run.reader(bed.Backend, bed.Through, random)) })
+			crew.Go(func() { run.end(run.reader(bed.Backend, bed.Through, atBeds, random)) })
 		}
 	}
 	for i, m := range slices.Repeat(s.Mortals, stormReaders) {
@@ -118,16 +118,16 @@ func (s *tempest) end(err error) {
 	s.stop()
 }
 
-func (s *tempest) reader(b *Backend, through Option, random *rand.Rand) error {
+func (s *tempest) reader(b *Backend, through Option, at vantage, random *rand.Rand) error {
 	c, err := b.TryConnect(s.t, through)
 	for err == nil && s.goesOn() {
-		err = s.read(c, &s.gauges[random.IntN(stormTables)])
+		err = s.read(c, &s.gauges[random.IntN(stormTables)], at)
 	}
 	return err
 }
 
-func (s *tempest) read(c *Conn, g *gauge) error {
-	least := g.floor(time.Now())
+func (s *tempest) read(c *Conn, g *gauge, at vantage) error {
+	least := g.promised[at].floor(time.Now())
 	n, hit, err := g.read(c)
 	if err != nil {
 		return err
@@ -151,10 +151,22 @@ func (s *tempest) read(c *Conn, g *gauge) error {
 
 // gauge is what is known of one table's number.
 type gauge struct {
-	table  string
-	pace   chan struct{}
-	issued atomic.Int64 // the highest that was ever sent
+	table    string
+	pace     chan struct{}
+	issued   atomic.Int64 // the highest that was ever sent
+	promised [vantages]promises
+}
 
+// vantage is where a read is made. No write passes a Mortal, so there the staleness bound excuses every one.
+type vantage int
+
+const (
+	atBeds vantage = iota
+	atMortals
+	vantages
+)
+
+type promises struct {
 	mu      sync.Mutex
 	least   int64
 	pending []promise
@@ -166,13 +178,13 @@ type promise struct {
 	due time.Time
 }
 
-func (g *gauge) promise(n int64, grace time.Duration) {
+func (g *promises) add(n int64, grace time.Duration) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.pending = append(g.pending, promise{n, time.Now().Add(grace)})
 }
 
-func (g *gauge) floor(now time.Time) int64 {
+func (g *promises) floor(now time.Time) int64 {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.pending = slices.DeleteFunc(g.pending, func(p promise) bool {

@@ -46,7 +46,7 @@ func (s *tempest) mortalReader(m *Mortal, random *rand.Rand) error {
 			time.Sleep(time.Millisecond)
 			continue
 		}
-		if err := s.reader(m.Backend, *life, random); m.life.Load() == life {
+		if err := s.reader(m.Backend, *life, atMortals, random); m.life.Load() == life {
 			return err
 		}
 	}

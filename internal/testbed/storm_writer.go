@@ -50,7 +50,7 @@ func (w *writer) write(kind func() error) error {
 	}
 	// The read most likely to be stale is the one straight after the acknowledgement.
 	if c := w.through[w.bed]; c != nil {
-		return w.tempest.read(c, w.gauge)
+		return w.tempest.read(c, w.gauge, atBeds)
 	}
 	return nil
 }
@@ -96,7 +96,8 @@ func (w *writer) send(batches ...string) error {
 
 func (w *writer) acknowledged(n int64, err error) error {
 	if err == nil {
-		w.promise(n, w.grace)
+		w.promised[atBeds].add(n, w.grace)
+		w.promised[atMortals].add(n, w.MaxStaleness)
 	}
 	return err
 }
