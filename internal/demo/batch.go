@@ -59,7 +59,7 @@ type thrown struct{ message tds.Message }
 func (t *thrown) Error() string { return t.message.Text }
 
 func (s *session) parse(text string) (*tsql.Batch, error) {
-	return s.server.memo.parse(text, tsql.Options{QuotedIdentifierOff: !s.settings.on(optionQuotedIdentifier)})
+	return s.server.memo.parse(text, tsql.Options{QuotedIdentifierOff: !s.settings.on(tsql.QuotedIdentifierBit)})
 }
 
 // runBatch runs the text of a batch request.
@@ -124,7 +124,7 @@ func (s *session) fail(err error, at tsql.Node) error {
 	m := s.located(asMessage(err), at)
 	_, isRaisError := at.(*tsql.RaisError)
 	_, isThrow := at.(*tsql.Throw)
-	rollsBack := !isRaisError && (endsBatch(m) || s.settings.on(optionXactAbort))
+	rollsBack := !isRaisError && (endsBatch(m) || s.settings.on(tsql.XactAbortBit))
 	s.lastError, s.rowCount = m.Number, 0
 	if s.frame.trying && m.Class < fatalClass {
 		s.tx.doomed = s.tx.doomed || rollsBack && s.tx.depth > 0
@@ -173,7 +173,7 @@ func (s *session) succeeded(rows int64) { s.rowCount, s.lastError = rows, 0 }
 func (s *session) counted(command uint16, rows int64, sentRows bool) {
 	s.succeeded(rows)
 	done := tds.Done{Type: s.doneType(), Status: tds.DoneCount, Command: command, Count: uint64(rows)}
-	quiet := s.settings.on(optionNoCount)
+	quiet := s.settings.on(tsql.NoCountBit)
 	if quiet {
 		done.Status = 0
 	}

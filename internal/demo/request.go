@@ -42,7 +42,7 @@ func (s *session) settle() error {
 		s.reply.message(asMessage(engine.Errorf(3998, "Uncommittable transaction is detected at the end of the batch. The transaction is rolled back.")))
 		defer s.reply.done(tds.Done{Status: tds.DoneError})
 	}
-	if s.tx.doomed || s.ctx.Err() != nil && s.settings.on(optionXactAbort) {
+	if s.tx.doomed || s.ctx.Err() != nil && s.settings.on(tsql.XactAbortBit) {
 		return s.rollback()
 	}
 	return nil

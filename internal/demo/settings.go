@@ -10,40 +10,24 @@ import (
 	"github.com/tdscache/tdscache/tds"
 )
 
-// The bits of @@OPTIONS.
+// These two options follow the bits of @@OPTIONS, and are not part of it.
 const (
-	optionImplicitTransactions = 2 << iota
-	optionCursorCloseOnCommit
-	optionANSIWarnings
-	optionANSIPadding
-	optionANSINulls
-	optionArithAbort
-	optionArithIgnore
-	optionQuotedIdentifier
-	optionNoCount
-	optionANSINullDefaultOn
-	optionANSINullDefaultOff
-	optionConcatNull
-	optionNumericRoundAbort
-	optionXactAbort
-
-	// These two are not part of @@OPTIONS.
-	optionFormatOnly
+	optionFormatOnly = tsql.XactAbortBit << (1 + iota)
 	optionNoExec
 
 	reportedOptions = optionFormatOnly - 1
-	ansiOptions     = optionANSIWarnings | optionANSIPadding | optionANSINulls | optionQuotedIdentifier | optionANSINullDefaultOn
+	ansiOptions     = tsql.ANSIWarningsBit | tsql.ANSIPaddingBit | tsql.ANSINullsBit | tsql.QuotedIdentifierBit | tsql.ANSINullDefaultOnBit
 )
 
 // switches are the options that are ON or OFF. Those without bits are accepted and change nothing.
 var switches = map[string]int{
-	"IMPLICIT_TRANSACTIONS": optionImplicitTransactions, "CURSOR_CLOSE_ON_COMMIT": optionCursorCloseOnCommit,
-	"ANSI_WARNINGS": optionANSIWarnings, "ANSI_PADDING": optionANSIPadding, "ANSI_NULLS": optionANSINulls,
-	"ARITHABORT": optionArithAbort, "ARITHIGNORE": optionArithIgnore, "QUOTED_IDENTIFIER": optionQuotedIdentifier,
-	"NOCOUNT": optionNoCount, "ANSI_NULL_DFLT_ON": optionANSINullDefaultOn, "ANSI_NULL_DFLT_OFF": optionANSINullDefaultOff,
-	"CONCAT_NULL_YIELDS_NULL": optionConcatNull, "NUMERIC_ROUNDABORT": optionNumericRoundAbort, "XACT_ABORT": optionXactAbort,
+	"IMPLICIT_TRANSACTIONS": tsql.ImplicitTransactionsBit, "CURSOR_CLOSE_ON_COMMIT": tsql.CursorCloseOnCommitBit,
+	"ANSI_WARNINGS": tsql.ANSIWarningsBit, "ANSI_PADDING": tsql.ANSIPaddingBit, "ANSI_NULLS": tsql.ANSINullsBit,
+	"ARITHABORT": tsql.ArithAbortBit, "ARITHIGNORE": tsql.ArithIgnoreBit, "QUOTED_IDENTIFIER": tsql.QuotedIdentifierBit,
+	"NOCOUNT": tsql.NoCountBit, "ANSI_NULL_DFLT_ON": tsql.ANSINullDefaultOnBit, "ANSI_NULL_DFLT_OFF": tsql.ANSINullDefaultOffBit,
+	"CONCAT_NULL_YIELDS_NULL": tsql.ConcatNullYieldsNullBit, "NUMERIC_ROUNDABORT": tsql.NumericRoundAbortBit, "XACT_ABORT": tsql.XactAbortBit,
 	"FMTONLY": optionFormatOnly, "NOEXEC": optionNoExec,
-	"ANSI_DEFAULTS": ansiOptions | optionImplicitTransactions | optionCursorCloseOnCommit,
+	"ANSI_DEFAULTS": ansiOptions | tsql.ImplicitTransactionsBit | tsql.CursorCloseOnCommitBit,
 	"STATISTICS IO": 0, "STATISTICS TIME": 0, "STATISTICS XML": 0, "STATISTICS PROFILE": 0, "NO_BROWSETABLE": 0, "FORCEPLAN": 0,
 }
 
@@ -70,7 +54,7 @@ type settings struct {
 }
 
 func defaultSettings() settings {
-	s := settings{options: ansiOptions | optionConcatNull, isolation: 2, textSize: -1, lockTimeout: -1}
+	s := settings{options: ansiOptions | tsql.ConcatNullYieldsNullBit, isolation: 2, textSize: -1, lockTimeout: -1}
 	s.speak(languages[0])
 	return s
 }

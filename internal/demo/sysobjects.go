@@ -50,7 +50,7 @@ var objectViews = []systemView{
 			if m.asOwner {
 				executeAs = number(-2)
 			}
-			q.row(number(o.id), q.definition(o), truth(m.options&optionANSINulls != 0), truth(m.options&optionQuotedIdentifier != 0), truth(m.schemaBound), executeAs)
+			q.row(number(o.id), q.definition(o), truth(m.options&tsql.ANSINullsBit != 0), truth(m.options&tsql.QuotedIdentifierBit != 0), truth(m.schemaBound), executeAs)
 		}, moduleKinds...),
 	},
 	{

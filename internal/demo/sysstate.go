@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/tdscache/tdscache/internal/engine"
+	"github.com/tdscache/tdscache/internal/tsql"
 )
 
 const compatibilityLevel = 160
@@ -129,6 +130,6 @@ func sessionRows(q *scan) {
 	for _, s := range shown {
 		q.row(number(s.spid), datetime(s.connected), text(s.host), text(s.program), text(s.login), text(s.originalLogin),
 			one, number(s.database), number(s.transactions), number(s.textSize), text(s.language), text(s.dateFormat), number(s.dateFirst),
-			truth(s.on(optionQuotedIdentifier)), truth(s.on(optionArithAbort)), truth(s.on(optionANSINulls)), number(s.isolation), number(s.lockTimeout))
+			truth(s.on(tsql.QuotedIdentifierBit)), truth(s.on(tsql.ArithAbortBit)), truth(s.on(tsql.ANSINullsBit)), number(s.isolation), number(s.lockTimeout))
 	}
 }

@@ -80,7 +80,7 @@ func (s *session) begin(name string) {
 }
 
 func (s *session) beginImplicitly() {
-	if s.tx.depth == 0 && s.settings.on(optionImplicitTransactions) {
+	if s.tx.depth == 0 && s.settings.on(tsql.ImplicitTransactionsBit) {
 		s.begin("")
 	}
 }
