@@ -78,16 +78,6 @@ func CompileAssignment(env Env, name, op string, e tsql.Expr) (*Statement, error
 	})
 }
 
-// Value runs a statement that selects one value.
-func (s *Statement) Value(ctx context.Context, c *Conn) (Value, error) {
-	v := Value{Type: s.Columns[0].Type}
-	_, err := s.Run(ctx, c, func(row []Datum) error {
-		v.Datum = row[0]
-		return nil
-	})
-	return v, err
-}
-
 var errRowLimit = errors.New("row limit reached")
 
 // Run executes the statement, lends each row of a SELECT to sink, and returns the number of rows selected or written.

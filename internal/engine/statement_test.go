@@ -238,3 +238,13 @@ func BenchmarkGroupMillion(b *testing.B) {
 		})
 	}
 }
+
+// Value runs a statement that selects one value.
+func (s *Statement) Value(ctx context.Context, c *Conn) (Value, error) {
+	v := Value{Type: s.Columns[0].Type}
+	_, err := s.Run(ctx, c, func(row []Datum) error {
+		v.Datum = row[0]
+		return nil
+	})
+	return v, err
+}
