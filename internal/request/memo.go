@@ -25,8 +25,6 @@ const (
 
 	// analysisOverhead is about what an analysis holds beside its text.
 	analysisOverhead = 832
-	// textsShare: an eighth of the memo is for the statements that carry parameters.
-	textsShare = 8
 )
 
 // Memo is safe for concurrent use. What it returns is shared, and must not be changed.
@@ -62,11 +60,12 @@ func (m *Memo) requestKey(kind tds.PacketType, body []byte, dialect tds.Dialect)
 
 // NewMemo returns a memo of about maxBytes.
 func NewMemo(history *insights.Store, maxBytes int64) *Memo {
+	requests, texts := shares(maxBytes)
 	m := &Memo{
 		history:  history,
 		seed:     maphash.MakeSeed(),
-		requests: bounded.New(maxBytes-maxBytes/textsShare, (*Request).weight, nil),
-		texts:    bounded.New(maxBytes/textsShare, (*Text).weight, nil),
+		requests: bounded.New(requests, (*Request).weight, nil),
+		texts:    bounded.New(texts, (*Text).weight, nil),
 	}
 	unread := unknownEffect
 	unread.UsesLastStatus = true
@@ -82,9 +81,13 @@ func NewMemo(history *insights.Store, maxBytes int64) *Memo {
 
 // Resize changes the bound.
 func (m *Memo) Resize(maxBytes int64) {
-	m.requests.Resize(maxBytes - maxBytes/textsShare)
-	m.texts.Resize(maxBytes / textsShare)
+	requests, texts := shares(maxBytes)
+	m.requests.Resize(requests)
+	m.texts.Resize(texts)
 }
+
+// shares gives an eighth of the memo to the statements that carry parameters.
+func shares(maxBytes int64) (requests, texts int64) { return maxBytes - maxBytes/8, maxBytes / 8 }
 
 func (r *Request) weight() (weight uint32) {
 	for _, call := range r.Calls {
