@@ -1,7 +1,11 @@
 package fleet
 
 import (
+	"context"
 	"fmt"
+	"io"
+	"log/slog"
+	"strings"
 	"testing"
 
 	"github.com/redis/go-redis/v9"
@@ -37,6 +41,22 @@ func TestURLs(t *testing.T) {
 func TestOnlyRedissOwnErrorsLeaveTheBreakerClosed(t *testing.T) {
 	if unreachable(nil) || unreachable(redis.Nil) || !unreachable(redis.ErrPoolTimeout) {
 		t.Error("want only the timeout to count")
+	}
+}
+
+func TestAFlappingRedisIsLoggedOnce(t *testing.T) {
+	var log strings.Builder
+	f := &Fleet{ctx: t.Context(), options: Options{Logger: slog.New(slog.NewTextHandler(&log, nil))}}
+	for range 3 {
+		if err := f.try(patience, func(context.Context) error { return io.EOF }); err == nil || f.Up() {
+			t.Fatalf("after a hang-up: %v, up = %v", err, f.Up())
+		}
+		if f.recovered(); !f.Up() {
+			t.Fatal("still down after an answer")
+		}
+	}
+	if strings.Count(log.String(), "cannot be reached") != 1 || strings.Count(log.String(), "answers again") != 1 {
+		t.Errorf("want one warning and one all-clear:\n%s", &log)
 	}
 }
 
