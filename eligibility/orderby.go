@@ -18,9 +18,15 @@ func (r *reader) orderBy(query *tsql.Query, text string, options tsql.Options) {
 	if !ok || len(query.OrderBy) == 0 {
 		return
 	}
-	spelled := map[string]bool{}
-	for _, item := range list.Items {
-		spelled[spelling(item.Expr, text, options)] = true
+	var spelled map[string]bool
+	isOutput := func(e tsql.Expr) bool {
+		if spelled == nil {
+			spelled = map[string]bool{}
+			for _, item := range list.Items {
+				spelled[spelling(item.Expr, text, options)] = true
+			}
+		}
+		return spelled[spelling(e, text, options)]
 	}
 	for _, order := range query.OrderBy {
 		_, ordinal := integer(order.Expr)
@@ -28,7 +34,7 @@ func (r *reader) orderBy(query *tsql.Query, text string, options tsql.Options) {
 		switch {
 		case isColumn && !slices.ContainsFunc(list.Items, func(item *tsql.SelectItem) bool { return outputs(item, column) }):
 			r.note(OrderByOutsideOutput, column.Column(), order)
-		case !isColumn && !ordinal && !spelled[spelling(order.Expr, text, options)]:
+		case !isColumn && !ordinal && !isOutput(order.Expr):
 			r.note(OrderByOutsideOutput, "an expression", order)
 		}
 	}

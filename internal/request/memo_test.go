@@ -25,3 +25,21 @@ func TestABodyWithAnothersHashGetsItsOwnAnalysis(t *testing.T) {
 		t.Error("the write was taken for the read")
 	}
 }
+
+// BenchmarkAnalysis is all that a text costs when the memo lacks it, history's part included.
+func BenchmarkAnalysis(b *testing.B) {
+	history, err := insights.Open("", insights.Options{})
+	if err != nil {
+		b.Fatal(err)
+	}
+	defer history.Close()
+	m, session := NewMemo(history, 1<<20), history.OpenSession(insights.SessionInfo{})
+	body := tds.AppendText(nil, "SELECT id, sale_date, product_id, store_id, quantity, amount FROM dbo.sales WHERE id <= 1020 AND id > 1000 ORDER BY id")
+	b.ReportAllocs()
+	for b.Loop() {
+		text := m.readBatch(body).Calls[0].Text
+		text.Query(true)
+		session.Record(insights.Request{Statement: text.History})
+	}
+	history.Snapshot()
+}

@@ -13,7 +13,7 @@ import (
 // Children are found by reflection, so that a new field cannot be forgotten,
 // and kept on a list, so that a deep tree cannot overflow the stack.
 func Inspect(node Node, visit func(Node) bool) {
-	pending := appendNodes(nil, reflect.ValueOf(node))
+	pending := appendNodes(make([]Node, 0, 32), reflect.ValueOf(node))
 	for len(pending) > 0 {
 		last := len(pending) - 1
 		node, pending = pending[last], pending[:last]

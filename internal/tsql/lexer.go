@@ -19,6 +19,7 @@ func Lex(text string, options Options) ([]Token, error) {
 
 type lexer struct {
 	text    string
+	upper   string // all of text, which costs less than word by word
 	options Options
 	pos     int
 	line    int
@@ -30,11 +31,24 @@ type lexer struct {
 const sampleTokens = 256
 
 func scan(text string, options Options) *lexer {
-	l := &lexer{text: text, options: options, line: 1, tokens: make([]Token, 0, min(len(text)/3+1, sampleTokens))}
-	for l.skipSpace(); l.pos < len(text); l.skipSpace() {
+	l := newLexer(text, options)
+	l.tokens = make([]Token, 0, min(len(text)/3+1, sampleTokens))
+	for t := range l.all {
+		l.add(t)
+	}
+	return l
+}
+
+func newLexer(text string, options Options) *lexer {
+	return &lexer{text: text, upper: upperASCII(text), options: options, line: 1}
+}
+
+// all yields the tokens without keeping them.
+func (l *lexer) all(yield func(Token) bool) {
+	for l.skipSpace(); l.pos < len(l.text); l.skipSpace() {
 		start := l.pos
 		t := Token{Kind: l.token(), Line: l.line}
-		t.Span, t.Text = Span{start, l.pos}, text[start:l.pos]
+		t.Span, t.Text = Span{start, l.pos}, l.text[start:l.pos]
 		switch t.Kind {
 		case WordToken:
 			l.classifyWord(&t)
@@ -43,9 +57,10 @@ func scan(text string, options Options) *lexer {
 		default:
 			l.line += strings.Count(t.Text, "\n")
 		}
-		l.add(t)
+		if !yield(t) {
+			return
+		}
 	}
-	return l
 }
 
 // add grows the list by the density of tokens so far. Growing it a quarter at
@@ -131,10 +146,10 @@ func isNamePart(r rune) bool {
 }
 
 func (l *lexer) classifyWord(t *Token) {
-	t.upper = upperASCII(t.Text)
+	t.upper = t.Span.In(l.upper)
 	if reserved[t.upper] {
 		t.Kind = ReservedToken
-	} else if reserved[upperASCII(strings.Map(narrow, t.upper))] {
+	} else if utf8.RuneCountInString(t.upper) < len(t.upper) && reserved[upperASCII(strings.Map(narrow, t.upper))] {
 		l.doubt(t.Start, "a keyword in full-width letters")
 	}
 }

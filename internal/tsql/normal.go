@@ -41,19 +41,27 @@ func trimSemicolons(tokens []Token) []Token {
 // and no comments, extra spacing or outer semicolons. It works on any text. It
 // groups similar queries, and is too coarse for a cache key.
 func Shape(text string) string {
-	tokens := trimSemicolons(scan(text, Options{}).code())
-	words := make([]string, len(tokens))
-	for i, t := range tokens {
+	shape, end := make([]byte, 0, 256), 0
+	for t := range newLexer(text, Options{}).all {
+		if t.Kind == CommentToken || t.Is(";") && end == 0 {
+			continue
+		}
+		if end > 0 {
+			shape = append(shape, ' ')
+		}
 		switch {
 		case t.isLiteral():
-			words[i] = "?"
+			shape = append(shape, '?')
 		case t.isWord():
-			words[i] = t.upper
+			shape = append(shape, t.upper...)
 		default:
-			words[i] = t.Text
+			shape = append(shape, t.Text...)
+		}
+		if !t.Is(";") {
+			end = len(shape)
 		}
 	}
-	return strings.Join(words, " ")
+	return string(shape[:end])
 }
 
 // Comments returns the text inside each comment, trimmed. It works on any text.

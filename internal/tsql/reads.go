@@ -49,7 +49,9 @@ func (r *reader) visit(node Node) bool {
 	case *Merge:
 		r.declare(n.With, n.End)
 	case *Select:
-		r.notRead[n.Into] = true
+		if n.Into != nil {
+			r.notRead[n.Into] = true
+		}
 	case *Output:
 		r.notRead[n.Into] = true
 	case *Table:

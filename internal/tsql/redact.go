@@ -29,7 +29,9 @@ func mentionsSecret(text string) bool {
 			return true
 		}
 	}
-	return secretProcedure.MatchString(upper) || secretStatement.MatchString(upper)
+	// With two beginnings, secretStatement would be tried at every letter.
+	defines := strings.Contains(upper, "CREATE") || strings.Contains(upper, "ALTER")
+	return secretProcedure.MatchString(upper) || defines && secretStatement.MatchString(upper)
 }
 
 // RedactSecrets hides passwords and keys. It works on any text.

@@ -100,14 +100,15 @@ func QuoteString(text string) string { return "N'" + stringEscapes.Replace(text)
 // Line returns the line, counted from 1, of a byte offset of text.
 func Line(text string, offset int) int { return 1 + strings.Count(text[:offset], "\n") }
 
-// upperASCII leaves other letters alone: Unicode would turn ſelect into a keyword.
+// upperASCII leaves other bytes alone, so offsets stay as they are. Unicode would turn ſelect into a keyword.
 func upperASCII(s string) string {
-	return strings.Map(func(r rune) rune {
-		if 'a' <= r && r <= 'z' {
-			return r - 'a' + 'A'
+	upper := append(make([]byte, 0, 256), s...)
+	for i, b := range upper {
+		if 'a' <= b && b <= 'z' {
+			upper[i] = b - 'a' + 'A'
 		}
-		return r
-	}, s)
+	}
+	return string(upper)
 }
 
 type wordSet map[string]bool
