@@ -34,7 +34,7 @@ func (a *admissions) slot(c *call) int { return int(c.Serial) % len(a) }
 
 // remember keeps a hit's admission. Without a staleness bound, the wait for a probe would dwarf the gain.
 func (c *connection) remember(j *job, l *lookup) {
-	if l.database.caching.MaxStaleness == 0 || l.needs.LocalDate || l.needs.UTCDate || len(j.raw) > request.MaxKept {
+	if l.database.caching.MaxStaleness == 0 || l.needs.LocalDate || l.needs.UTCDate || len(j.raw) > keptBuffer {
 		return
 	}
 	if c.admitted == nil {

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/tdscache/tdscache/internal/disk"
+	"github.com/tdscache/tdscache/internal/request"
 )
 
 // maintain says at once if the monitor cannot log in, and then looks after memory.
@@ -34,8 +35,18 @@ func (s *Server) maintain() {
 	}
 }
 
-// memoBytes lends the analyses memory that results leave free, since many small results need as many analyses.
+// reservedBytes is what a result in memory takes beside itself: its analysis, its file's place
+// in the index, and the gaps that the allocator leaves among so many small objects.
+const reservedBytes = request.SmallAnalysis + disk.IndexBytes + 150
+
+// memoBytes gives the analyses what the results have reserved for them, and lends them what the results leave free.
 func (s *Server) memoBytes() int64 {
 	results := s.cache.Usage()
-	return max(results.Capacity/8, 32<<20) + min(results.Bytes, results.Capacity-results.Bytes)
+	own := ownMemoBytes(results.Capacity, s.lower.Usage().Disk.Entries)
+	return own + results.Entries*request.SmallAnalysis + min(results.Bytes, results.Capacity-results.Bytes)
+}
+
+// ownMemoBytes is for the requests that have no result in memory. It makes way for the index of the disk's files.
+func ownMemoBytes(cacheBytes, files int64) int64 {
+	return max(4<<20, 16<<20+cacheBytes/16-files*disk.IndexBytes)
 }

@@ -123,7 +123,9 @@ func (s *Server) openStores() (err error) {
 	if s.settings, err = commands.OpenSettings(c.DataDir, s.backend.String()); err != nil {
 		return err
 	}
-	if s.cache, err = resultcache.New(resultcache.Options{MemoryBytes: c.MemoryBytes, IdleExpiry: c.IdleExpiry, OnEviction: s.noteEviction}); err != nil {
+	if s.cache, err = resultcache.New(resultcache.Options{
+		MemoryBytes: c.MemoryBytes, Reserve: reservedBytes, IdleExpiry: c.IdleExpiry, OnEviction: s.noteEviction,
+	}); err != nil {
 		return err
 	}
 	s.history, err = insights.Open(filepath.Join(c.DataDir, "history"), insights.Options{
@@ -133,7 +135,7 @@ func (s *Server) openStores() (err error) {
 	if err != nil {
 		return err
 	}
-	s.memo = request.NewMemo(s.history, s.memoBytes())
+	s.memo = request.NewMemo(s.history, ownMemoBytes(c.MemoryBytes, 0))
 	return nil
 }
 

@@ -14,7 +14,9 @@ import (
 // Options configure a Cache.
 type Options struct {
 	MemoryBytes int64
-	IdleExpiry  time.Duration // zero: entries never expire
+	// Reserve is memory that the caller holds for each entry. It counts against MemoryBytes, and in Usage.
+	Reserve    uint16
+	IdleExpiry time.Duration // zero: entries never expire
 	// OnEviction, if set, is told of each entry that loses its place to others. It must not call the cache.
 	OnEviction func(Key, *Entry)
 }
@@ -54,7 +56,7 @@ func New(options Options) (*Cache, error) {
 		losses:  bounded.New(rememberedLosses, bounded.One[Loss], nil),
 		fills:   map[Key]*Fill{},
 	}
-	c.memory = bounded.New(options.MemoryBytes, func(e *Entry) uint32 { return uint32(e.Size()) }, func(key bounded.Key, e *Entry) {
+	c.memory = bounded.New(options.MemoryBytes, func(e *Entry) uint32 { return uint32(c.weight(e)) }, func(key bounded.Key, e *Entry) {
 		c.evictions.Add(1)
 		c.losses.Set(key, Evicted)
 		if options.OnEviction != nil {
@@ -144,9 +146,11 @@ func (c *Cache) Usage() Usage {
 	}
 }
 
+func (c *Cache) weight(e *Entry) int64 { return e.Size() + int64(c.options.Reserve) }
+
 // admits refuses an entry so large that it would flush most of the rest.
 func (c *Cache) admits(e *Entry) bool {
-	return e.Size() <= min(c.options.MemoryBytes/2, math.MaxUint32)
+	return c.weight(e) <= min(c.options.MemoryBytes/2, math.MaxUint32)
 }
 
 func (c *Cache) idle(e *Entry, now time.Time) bool {

@@ -30,7 +30,7 @@ type Entry struct {
 
 // entryOverhead is the heap that an entry takes beside its reply: the struct,
 // the key and the memory tier's node.
-const entryOverhead = 448
+const entryOverhead = 352
 
 // Size is what the entry counts against the memory limit.
 func (e *Entry) Size() int64 { return int64(cap(e.Reply)+len(e.Command)) + entryOverhead }

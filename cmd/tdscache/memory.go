@@ -16,18 +16,23 @@ func boundMemory(ctx context.Context, cacheBytes int64) {
 	if os.Getenv("GOMEMLIMIT") != "" {
 		return
 	}
-	budget := cacheBytes + cacheBytes/4 + 24<<20
-	inUse := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"}}
+	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/heap/goal:bytes"}}
 	tick := time.NewTicker(250 * time.Millisecond)
 	defer tick.Stop()
-	for {
-		metrics.Read(inUse)
-		live := int64(inUse[0].Value.Uint64() + inUse[1].Value.Uint64())
-		debug.SetMemoryLimit(max(budget, live+live/5+24<<20))
+	budget := cacheBytes + cacheBytes*3/10 + 32<<20
+	for limit := budget; ; {
+		debug.SetMemoryLimit(limit)
 		select {
 		case <-tick.C:
 		case <-ctx.Done():
 			return
 		}
+		metrics.Read(samples)
+		limit = nextLimit(limit, budget, int64(samples[0].Value.Uint64()), int64(samples[1].Value.Uint64()))
 	}
+}
+
+// nextLimit steers by the heap's goal. The limit also counts stacks and half-empty spans, so it does not tell how much room is left.
+func nextLimit(limit, budget, live, goal int64) int64 {
+	return max(budget, limit+live+live/8+4<<20-goal)
 }

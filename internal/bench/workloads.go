@@ -21,7 +21,7 @@ const distinctQueries = 100_000
 
 func (l *lab) manyQueries() error { return l.zipf("256MiB") }
 
-// fullCache has room for about nine in ten of the results. The rest come from disk.
+// fullCache has room for about half of the results. The rest come from disk.
 func (l *lab) fullCache() error { return l.zipf("128MiB") }
 
 func (l *lab) zipf(memory string) error {
@@ -34,33 +34,40 @@ func (l *lab) zipf(memory string) error {
 	for i := range requests {
 		requests[i] = batchPackets(fmt.Sprintf(salesUpTo, fmt.Sprintf("%d AND id > %d", i+20, i)))
 	}
-	var next atomic.Int64
-	err = together(proxy, 8, func(_ int, conn *tdstest.Conn) (err error) {
-		for i := next.Add(1) - 1; i < distinctQueries && err == nil; i = next.Add(1) - 1 {
-			if err = conn.Send(tds.Header{Type: tds.PacketBatch}, tds.Packet(requests[i]).Payload()); err == nil {
-				_, err = conn.ReceiveRaw()
-			}
-		}
-		return err
-	})
-	if err != nil {
-		return err
-	}
 	// The draws are made beforehand, so that the client does as little as with one query.
 	zipf := rand.NewZipf(rand.New(rand.NewPCG(1, 1)), 1.01, 1, distinctQueries-1)
-	draws := make([]uint32, 1<<20)
+	draws := make([]uint32, 1<<21)
 	for i := range draws {
 		draws[i] = uint32(zipf.Uint64())
 	}
+	var next atomic.Int64
+	drawn := func() []byte { return requests[draws[next.Add(1)%int64(len(draws))]] }
+	// The fills say nothing of which queries are frequent, so some draws go before the measurement.
+	if err := errors.Join(sendAll(proxy, distinctQueries, func(i int64) []byte { return requests[i] }),
+		sendAll(proxy, 4*distinctQueries, func(int64) []byte { return drawn() })); err != nil {
+		return err
+	}
 	_, err = l.race("100,000 cached queries of 20 rows, `--max-staleness 1s`, 32 connections", 32,
 		contender{"One query", varying(proxy, func() []byte { return requests[0] })},
-		contender{"Zipf-distributed", varying(proxy, func() []byte { return requests[draws[next.Add(1)%int64(len(draws))]] })})
+		contender{"Zipf-distributed", varying(proxy, drawn)})
 	if err != nil {
 		return err
 	}
 	counted, err := countersOf(proxy)
 	fmt.Printf("\n%d fills and %d hits. The process's memory peaked at %d MB, with --memory-size %s.\n", counted.misses, counted.hits, peakMemory(process)/1e6, memory)
 	return err
+}
+
+func sendAll(address string, count int64, request func(int64) []byte) error {
+	var next atomic.Int64
+	return together(address, 8, func(_ int, conn *tdstest.Conn) (err error) {
+		for i := next.Add(1) - 1; i < count && err == nil; i = next.Add(1) - 1 {
+			if err = conn.Send(tds.Header{Type: tds.PacketBatch}, tds.Packet(request(i)).Payload()); err == nil {
+				_, err = conn.ReceiveRaw()
+			}
+		}
+		return err
+	})
 }
 
 func peakMemory(process int) (bytes int) {

@@ -2,6 +2,9 @@ package disk
 
 import "container/heap"
 
+// IndexBytes is about the memory that each file takes.
+const IndexBytes = 150
+
 // item is what is known of a file without opening it.
 type item struct {
 	name  Name

@@ -6,7 +6,6 @@ package request
 import (
 	"crypto/sha256"
 	"encoding/binary"
-	"hash/maphash"
 	"sync/atomic"
 
 	"github.com/tdscache/tdscache/internal/bounded"
@@ -18,19 +17,18 @@ import (
 const (
 	// MaxAnalyzed is the largest request that is looked into, in bytes on the wire.
 	MaxAnalyzed = 4 << 20
-	// MaxKept is the largest whose bytes are worth keeping to speed up its next run.
-	MaxKept = 8 << 10
 	// TransactionType is the statement type of a transaction manager request.
 	TransactionType = "TRANSACTION"
 
+	// SmallAnalysis is about the memory that the memo takes for a query of one line.
+	SmallAnalysis = 950
 	// analysisOverhead is about what an analysis holds beside its text.
-	analysisOverhead = 832
+	analysisOverhead = 704
 )
 
 // Memo is safe for concurrent use. What it returns is shared, and must not be changed.
 type Memo struct {
 	history  *insights.Store
-	seed     maphash.Seed
 	analyzed atomic.Uint32
 	requests bounded.Map[*Request]
 	texts    bounded.Map[*Text]
@@ -43,19 +41,13 @@ type Memo struct {
 	transaction *Request
 }
 
-// requestKey mixes into a hash of the body all else that decides how it is read. A small
-// body gets a quick hash, and is returned to be compared; a large one is not worth keeping.
-func (m *Memo) requestKey(kind tds.PacketType, body []byte, dialect tds.Dialect) (key bounded.Key, compared []byte) {
-	if len(body) > MaxKept {
-		key = sha256.Sum256(body)
-	} else {
-		binary.LittleEndian.PutUint64(key[8:], maphash.Bytes(m.seed, body))
-		compared = body
-	}
+// requestKey mixes into a digest of the body all else that decides how it is read.
+func requestKey(kind tds.PacketType, body []byte, dialect tds.Dialect) bounded.Key {
+	key := sha256.Sum256(body)
 	for i, b := range [...]byte{byte(kind), byte(dialect.Version >> 24), dialect.ColumnEncryption} {
 		key[i] ^= b
 	}
-	return key, compared
+	return key
 }
 
 // NewMemo returns a memo of about maxBytes.
@@ -63,7 +55,6 @@ func NewMemo(history *insights.Store, maxBytes int64) *Memo {
 	requests, texts := shares(maxBytes)
 	m := &Memo{
 		history:  history,
-		seed:     maphash.MakeSeed(),
 		requests: bounded.New(requests, (*Request).weight, nil),
 		texts:    bounded.New(texts, (*Text).weight, nil),
 	}
@@ -86,14 +77,14 @@ func (m *Memo) Resize(maxBytes int64) {
 	m.texts.Resize(texts)
 }
 
-// shares gives an eighth of the memo to the statements that carry parameters.
-func shares(maxBytes int64) (requests, texts int64) { return maxBytes - maxBytes/8, maxBytes / 8 }
+// shares adds an eighth for the statements that carry parameters, most of which the requests have counted too.
+func shares(maxBytes int64) (requests, texts int64) { return maxBytes, maxBytes / 8 }
 
 func (r *Request) weight() (weight uint32) {
 	for _, call := range r.Calls {
 		weight += call.Text.weight()
 	}
-	return weight + uint32(len(r.body))
+	return weight
 }
 
 func (t *Text) weight() uint32 {
@@ -108,15 +99,15 @@ func (m *Memo) Lookup(kind tds.PacketType, body []byte, dialect tds.Dialect) *Re
 	if kind == tds.PacketTransaction {
 		return m.transaction
 	}
-	key, compared := m.requestKey(kind, body, dialect)
+	key := requestKey(kind, body, dialect)
 	r := m.requests.Get(key)
-	if r == nil || r.body != string(compared) {
+	if r == nil {
 		if kind == tds.PacketRPC {
 			r = m.readRPC(body, dialect)
 		} else {
 			r = m.readBatch(body)
 		}
-		r.body, r.Calls[0].Serial = string(compared), uint8(m.analyzed.Add(1))
+		r.Calls[0].Serial = uint8(m.analyzed.Add(1))
 		m.requests.Set(key, r)
 	}
 	return r

@@ -7,33 +7,55 @@ import (
 	"github.com/tdscache/tdscache/tds"
 )
 
-func TestABodyWithAnothersHashGetsItsOwnAnalysis(t *testing.T) {
+func newMemo(t testing.TB) (*Memo, *insights.Store) {
 	history, err := insights.Open("", insights.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer history.Close()
-	m, read, write := NewMemo(history, 1<<20), tds.AppendText(nil, "SELECT a FROM t"), tds.AppendText(nil, "DELETE FROM t")
-	lookUp := func(body []byte) *Request { return m.Lookup(tds.PacketBatch, body, tds.Dialect{}) }
-	first := lookUp(read)
-	if lookUp(read) != first {
+	t.Cleanup(func() { history.Close() })
+	return NewMemo(history, 1<<20), history
+}
+
+func TestOnlyTheSameRequestSharesAnAnalysis(t *testing.T) {
+	m, _ := newMemo(t)
+	lookUp := func(kind tds.PacketType, text string) *Request {
+		return m.Lookup(kind, tds.AppendText(nil, text), tds.Dialect{})
+	}
+	first := lookUp(tds.PacketBatch, "SELECT a FROM t")
+	if lookUp(tds.PacketBatch, "SELECT a FROM t") != first {
 		t.Error("a repeated request was analyzed again")
 	}
-	key, _ := m.requestKey(tds.PacketBatch, write, tds.Dialect{})
-	m.requests.Set(key, first)
-	if first.Calls[0].Text.MayWrite() || !lookUp(write).Calls[0].Text.MayWrite() {
+	if lookUp(tds.PacketRPC, "SELECT a FROM t") == first {
+		t.Error("an RPC was taken for the batch of the same bytes")
+	}
+	if first.Calls[0].Text.MayWrite() || !lookUp(tds.PacketBatch, "DELETE FROM t").Calls[0].Text.MayWrite() {
 		t.Error("the write was taken for the read")
+	}
+}
+
+func TestOnlyAPlainSelectSharesItsTraits(t *testing.T) {
+	m, _ := newMemo(t)
+	for text, plain := range map[string]bool{
+		"SELECT b, SUM(c) FROM dbo.u WHERE d = 1 GROUP BY b;": true,
+		"SELECT a INTO u FROM t":                              false,
+		"SELECT @@ROWCOUNT FROM t":                            false,
+		"SELECT a FROM t OPTION (LABEL = 'l')":                false,
+		"SELECT a FROM t; SELECT a FROM t":                    false,
+		"SELECT * FROM queryinsights.exec_requests_history":   false,
+	} {
+		if shared := m.Text(text, "").traits == plainSelect; shared != plain {
+			t.Errorf("%s: shared = %v", text, shared)
+		}
+	}
+	if m.Text("SELECT a FROM t", "@p int").traits == plainSelect {
+		t.Error("a text with parameters shares the traits of one without")
 	}
 }
 
 // BenchmarkAnalysis is all that a text costs when the memo lacks it, history's part included.
 func BenchmarkAnalysis(b *testing.B) {
-	history, err := insights.Open("", insights.Options{})
-	if err != nil {
-		b.Fatal(err)
-	}
-	defer history.Close()
-	m, session := NewMemo(history, 1<<20), history.OpenSession(insights.SessionInfo{})
+	m, history := newMemo(b)
+	session := history.OpenSession(insights.SessionInfo{})
 	body := tds.AppendText(nil, "SELECT id, sale_date, product_id, store_id, quantity, amount FROM dbo.sales WHERE id <= 1020 AND id > 1000 ORDER BY id")
 	b.ReportAllocs()
 	for b.Loop() {

@@ -9,10 +9,7 @@ import (
 )
 
 // Request is a batch, or the calls of an RPC message. There is at least one.
-type Request struct {
-	Calls []Call
-	body  string
-}
+type Request struct{ Calls []Call }
 
 // Kind is the way in which a call gives its text.
 type Kind uint8

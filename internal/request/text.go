@@ -2,6 +2,7 @@ package request
 
 import (
 	"crypto/sha256"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,6 +17,15 @@ import (
 
 // Text is the analysis of one SQL text with its parameter declarations, or of one procedure's name.
 type Text struct {
+	*traits
+	History *insights.Statement
+
+	quoted, unquoted *reading
+	size             int
+}
+
+// traits are what a text is under any setting.
+type traits struct {
 	Effect tsql.Effect
 	// Targets are the names written. An empty database is the session's.
 	Targets []invalidation.Target
@@ -30,11 +40,10 @@ type Text struct {
 	Single bool
 	// Unprepared lists the handles that the text frees, and is empty if they are not all literals.
 	Unprepared []int32
-	History    *insights.Statement
-
-	quoted, unquoted *reading
-	size             int
 }
+
+// plainSelect is shared by most texts, which makes each analysis a fifth smaller.
+var plainSelect = traitsOf("SELECT a FROM t", "")
 
 // reading is a text under one setting of QUOTED_IDENTIFIER.
 type reading struct {
@@ -75,12 +84,24 @@ func (t *Text) Own() bool {
 }
 
 func (m *Memo) analyze(sql, declarations string) *Text {
-	t := &Text{Declarations: declarations, Declared: sha256.Sum256([]byte(declarations)), size: len(sql) + len(declarations)}
+	t := &Text{traits: traitsOf(sql, declarations), size: len(sql) + len(declarations)}
+	if reflect.DeepEqual(t.traits, plainSelect) {
+		t.traits = plainSelect
+	}
+	t.History = m.history.NewStatementOf(sql, t.Effect.StatementType, t.Effect.Label)
+	t.quoted = &reading{analyze: func() *eligibility.Statement { return eligibility.Analyze(sql, true).WithParameters(declarations) }}
+	if t.unquoted = t.quoted; strings.Contains(sql, `"`) {
+		t.unquoted = &reading{analyze: func() *eligibility.Statement { return eligibility.Analyze(sql, false).WithParameters(declarations) }}
+	}
+	return t
+}
+
+func traitsOf(sql, declarations string) *traits {
+	t := &traits{Declarations: declarations, Declared: sha256.Sum256([]byte(declarations))}
 	// A text that parses under both settings of QUOTED_IDENTIFIER has the same effects under both.
 	var options tsql.Options
-	hasQuotes := strings.Contains(sql, `"`)
 	batch, err := tsql.Parse(sql, options)
-	if err != nil && hasQuotes {
+	if err != nil && strings.Contains(sql, `"`) {
 		if batch, err = tsql.Parse(sql, tsql.Options{QuotedIdentifierOff: true}); err == nil {
 			options.QuotedIdentifierOff = true
 		}
@@ -96,12 +117,6 @@ func (m *Memo) analyze(sql, declarations string) *Text {
 		}
 	}
 	t.Steps, t.Refusal = commands.Steps(sql, batch, options)
-	t.History = m.history.NewStatementOf(sql, t.Effect.StatementType, t.Effect.Label)
-
-	t.quoted = &reading{analyze: func() *eligibility.Statement { return eligibility.Analyze(sql, true).WithParameters(declarations) }}
-	if t.unquoted = t.quoted; hasQuotes {
-		t.unquoted = &reading{analyze: func() *eligibility.Statement { return eligibility.Analyze(sql, false).WithParameters(declarations) }}
-	}
 	return t
 }
 
@@ -123,13 +138,13 @@ var (
 
 // described stands for a request that has no text, under a name for the history.
 func (m *Memo) described(name string, effect tsql.Effect) *Text {
-	t := &Text{History: m.history.NewStatementOf(name, effect.StatementType, ""), size: len(name), quoted: noQuery}
+	t := &Text{traits: &traits{}, History: m.history.NewStatementOf(name, effect.StatementType, ""), size: len(name), quoted: noQuery}
 	t.unquoted = t.quoted
 	t.setEffect(effect)
 	return t
 }
 
-func (t *Text) setEffect(effect tsql.Effect) {
+func (t *traits) setEffect(effect tsql.Effect) {
 	t.Effect = effect
 	for _, name := range effect.Writes {
 		// A linked server can be a loop back to this one.

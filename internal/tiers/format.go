@@ -3,6 +3,7 @@ package tiers
 import (
 	"encoding/binary"
 	"encoding/json"
+	"slices"
 	"time"
 
 	"github.com/tdscache/tdscache/resultcache"
@@ -33,7 +34,8 @@ func encode(e *resultcache.Entry) []byte {
 	return append(append(data, described...), e.Reply...)
 }
 
-// decode returns nil for anything but an entry of this format. The reply stays in data.
+// decode returns nil for anything but an entry of this format. A large reply stays in data.
+// A small one is copied, or it would keep alive a head that the entry's size does not count.
 func decode(data []byte) *resultcache.Entry {
 	if len(data) < atDescription || data[0] != formatVersion {
 		return nil
@@ -43,8 +45,12 @@ func decode(data []byte) *resultcache.Entry {
 	if length > uint64(len(rest)) || json.Unmarshal(rest[:length], &d) != nil {
 		return nil
 	}
+	reply := rest[length:]
+	if len(reply) < 32*(len(data)-len(reply)) {
+		reply = slices.Clone(reply)
+	}
 	return &resultcache.Entry{
-		Reply: rest[length:], Stamp: [64]byte(data[1:]), Database: d.Database, Command: d.Command, Login: d.Login,
+		Reply: reply, Stamp: [64]byte(data[1:]), Database: d.Database, Command: d.Command, Login: d.Login,
 		Tables: d.Tables, Rows: d.Rows, Cost: time.Duration(d.Cost), Filled: time.Unix(0, d.Filled),
 	}
 }
