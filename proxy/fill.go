@@ -3,6 +3,7 @@ package proxy
 import (
 	"errors"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/tdscache/tdscache/eligibility"
@@ -29,12 +30,20 @@ type fill struct {
 	login   string
 	started time.Time
 
-	reply   []byte
-	refused bool
-	verdict eligibility.Verdict // why
+	reply    []byte // lasts until finish
+	borrowed *[]byte
+	refused  bool
+	verdict  eligibility.Verdict // why
 }
 
+// captures spares a fill the growing of its buffer, which would take three times the reply's size.
+var captures = sync.Pool{New: func() any { return new([]byte) }}
+
+const keptCapture = 1 << 20
+
 func (f *fill) start(c *connection) {
+	f.borrowed = captures.Get().(*[]byte)
+	f.reply = *f.borrowed
 	f.dialect, f.login, f.judged = c.login.Dialect, c.user, f.voucher()
 	f.started = f.server.config.Now()
 }
@@ -83,6 +92,7 @@ func (f *fill) abandon() {
 
 // finish stores a reply that ended whole and clean, and sets the job's outcome.
 func (f *fill) finish(j *job, reply *summary) {
+	defer f.giveBack()
 	cost := f.server.config.Now().Sub(f.started)
 	switch j.record.Status {
 	case insights.Canceled:
@@ -110,6 +120,14 @@ func (f *fill) finish(j *job, reply *summary) {
 		f.publish(j, reply.rows, cost)
 	}
 	j.record.Verdict = f.verdict
+}
+
+func (f *fill) giveBack() {
+	if cap(f.reply) > cap(*f.borrowed) && cap(f.reply) <= keptCapture {
+		*f.borrowed = f.reply[:0]
+	}
+	captures.Put(f.borrowed)
+	f.reply, f.borrowed = nil, nil
 }
 
 // judge applies the rules on results, and takes this session's handle out of the reply.

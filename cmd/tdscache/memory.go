@@ -19,7 +19,7 @@ func boundMemory(ctx context.Context, cacheBytes int64) {
 	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/heap/goal:bytes"}}
 	tick := time.NewTicker(250 * time.Millisecond)
 	defer tick.Stop()
-	budget := cacheBytes + cacheBytes*3/10 + 32<<20
+	budget := cacheBytes + cacheBytes*3/10 + 24<<20
 	for limit := budget; ; {
 		debug.SetMemoryLimit(limit)
 		select {

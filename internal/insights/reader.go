@@ -40,6 +40,7 @@ func (st *Store) newReader(ctx context.Context, v Viewer) *reader {
 	st.collect()
 	for _, s := range st.log.segments {
 		if s.span.overlaps(r.retained) {
+			s.lent = true
 			r.segments = append(r.segments, *s)
 		}
 	}

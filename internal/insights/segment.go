@@ -2,6 +2,7 @@ package insights
 
 import (
 	"crypto/rand"
+	"slices"
 	"time"
 )
 
@@ -23,6 +24,7 @@ type segment struct {
 	data   []byte
 	rows   int // counted only for a segment that this process wrote
 	sealed bool
+	lent   bool // a query may be reading data
 
 	savedBytes, savedRows int
 }
@@ -45,13 +47,12 @@ type encoder struct {
 	sessions   int32
 }
 
-// newEncoder expects as much as the segment before held, if that has just filled up.
-// Growing to it would leave several times its size as garbage.
-func newEncoder(number int64, node string, now time.Time, full *encoder) *encoder {
-	var data []byte
+// newEncoder writes into data. It expects as much as the segment before held, if that
+// has just filled up: growing to it would leave several times its size as garbage.
+func newEncoder(number int64, node string, now time.Time, full *encoder, data []byte) *encoder {
 	statements := map[description]int32{}
 	if full != nil {
-		data, statements = make([]byte, 0, full.size+full.size/8), full.statements
+		data, statements = slices.Grow(data, int(full.size+full.size/8)), full.statements
 		clear(statements)
 	}
 	e := &encoder{

@@ -9,6 +9,7 @@ import (
 type segmentLog struct {
 	segments   []*segment
 	open       *encoder // appends to the last segment; nil if that is sealed
+	spare      []byte   // for the next segment, so that steady hits leave no garbage
 	lastNumber int64
 	node       string
 	maxBytes   int64
@@ -32,7 +33,7 @@ func (l *segmentLog) encoder(now time.Time) *encoder {
 		l.seal()
 	}
 	l.lastNumber++
-	l.open = newEncoder(l.lastNumber, l.node, now, e)
+	l.open, l.spare = newEncoder(l.lastNumber, l.node, now, e, l.spare), nil
 	l.segments = append(l.segments, l.open.segment)
 	return l.open
 }
@@ -80,6 +81,14 @@ func (l *segmentLog) expire(horizon int64) (removed []*segment) {
 		return true
 	})
 	return removed
+}
+
+// unload lets go of the data of a segment that is sealed and saved.
+func (l *segmentLog) unload(s *segment) {
+	if !s.lent {
+		l.spare = s.data[:0]
+	}
+	s.data = nil
 }
 
 // abandon cuts a segment that cannot be written back to what is on disk, and returns the rows lost.

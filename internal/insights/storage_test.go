@@ -272,3 +272,24 @@ func TestNoLiterals(t *testing.T) {
 		t.Errorf("a literal was stored: %q", f.stored())
 	}
 }
+
+func TestASegmentsMemoryIsNotReusedUnderAQuery(t *testing.T) {
+	f := newFixture(t, Options{})
+	s := f.login("ann")
+	f.record(s, "SELECT 0", aHit)
+	must(t, f.save())
+	f.now = f.now.Add(maxSegmentAge)
+	running := f.newReader(t.Context(), everyone) // which seals the segment
+	for i := 1; i <= 4; i++ {
+		f.now = f.now.Add(maxSegmentAge)
+		must(t, f.save())
+		f.record(s, fmt.Sprint("SELECT ", i), aHit)
+		must(t, f.save())
+	}
+	b, err := running.visibleBlock(0)
+	must(t, err)
+	if len(b.statements) != 1 || b.statements[0].command != "SELECT 0" {
+		t.Errorf("the query sees %v", b.statements)
+	}
+	f.expectCommands("SELECT 0", "SELECT 1", "SELECT 2", "SELECT 3", "SELECT 4")
+}

@@ -60,7 +60,7 @@ func (st *Store) saveSegment(s, asListed *segment) error {
 	}
 	s.savedBytes, s.savedRows = len(asListed.data), asListed.rows
 	if asListed.sealed {
-		s.data = nil
+		st.log.unload(s)
 	}
 	return nil
 }
