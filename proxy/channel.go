@@ -41,6 +41,7 @@ type channel struct {
 	watch        chan incoming // set while another goroutine is reading the client
 	previous     *request.Text // the last text forwarded, which bulk data may follow
 	servedLocal  bool          // the backend never saw the last request
+	lastAnswer   uint32        // the server's count of such requests, as of this channel's last
 
 	reply   replyReader // the backend's goroutine's
 	leaving atomic.Bool // the client's goroutine has ended
@@ -105,11 +106,20 @@ func (ch *channel) serveRequests() error {
 		if err != nil {
 			return err
 		}
-		// A read just after a reply finds nothing. After the other sessions' turns it
-		// often finds the next request, which spares a system call and a wake-up.
 		if ch.servedLocal {
-			runtime.Gosched()
+			ch.yieldInACrowd()
 		}
+	}
+}
+
+// yieldInACrowd lets the other sessions go first. A read just after a reply finds nothing;
+// after their turns it often finds the next request, which spares a system call and a
+// wake-up. With few sessions at work, yielding would only wake an idle thread.
+func (ch *channel) yieldInACrowd() {
+	const crowd = 4
+	last := ch.lastAnswer
+	if ch.lastAnswer = ch.server.answers.Add(1); ch.lastAnswer-last > crowd {
+		runtime.Gosched()
 	}
 }
 

@@ -48,6 +48,7 @@ type Server struct {
 	bypass    atomic.Bool
 	fills     atomic.Int64
 	voidings  atomic.Int64 // entries that a request found outdated
+	answers   atomic.Uint32
 
 	ctx     context.Context // ends when Shutdown stops waiting
 	cancel  context.CancelFunc
