@@ -16,7 +16,8 @@ func boundMemory(ctx context.Context, cacheBytes int64) {
 	if os.Getenv("GOMEMLIMIT") != "" {
 		return
 	}
-	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/heap/goal:bytes"}}
+	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/heap/goal:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"}}
+	sample := func(i int) int64 { return int64(samples[i].Value.Uint64()) }
 	tick := time.NewTicker(250 * time.Millisecond)
 	defer tick.Stop()
 	budget := cacheBytes + cacheBytes*3/10 + 24<<20
@@ -28,11 +29,17 @@ func boundMemory(ctx context.Context, cacheBytes int64) {
 			return
 		}
 		metrics.Read(samples)
-		limit = nextLimit(limit, budget, int64(samples[0].Value.Uint64()), int64(samples[1].Value.Uint64()))
+		limit = max(budget, heap{live: sample(0), goal: sample(1), stacks: sample(2)}.leastLimit(limit))
 	}
 }
 
-// nextLimit steers by the heap's goal. The limit also counts stacks and half-empty spans, so it does not tell how much room is left.
-func nextLimit(limit, budget, live, goal int64) int64 {
-	return max(budget, limit+live+live/8+4<<20-goal)
+// heap is the collector's state. It collects when the heap reaches goal.
+type heap struct{ live, goal, stacks int64 }
+
+// leastLimit moves the limit by what the goal lacks or has to spare. The limit also counts
+// half-empty spans, so one that is simply set above the live heap may leave no room.
+func (h heap) leastLimit(current int64) int64 {
+	wanted := h.live + h.live/8 + 4<<20
+	// A small heap's goal does not follow the limit, which would then rise for ever.
+	return min(current+wanted-h.goal, 2*h.live+h.stacks+32<<20)
 }
