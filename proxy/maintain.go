@@ -37,7 +37,7 @@ func (s *Server) maintain() {
 
 // reservedBytes is what a result in memory takes beside itself: its analysis, its file's place
 // in the index, and the gaps that the allocator leaves among so many small objects.
-const reservedBytes = request.SmallAnalysis + disk.IndexBytes + 150
+const reservedBytes = request.SmallAnalysis + disk.IndexBytes + 200
 
 // memoBytes gives the analyses what the results have reserved for them, and lends them what the results leave free.
 func (s *Server) memoBytes() int64 {
@@ -48,5 +48,5 @@ func (s *Server) memoBytes() int64 {
 
 // ownMemoBytes is for the requests that have no result in memory. It makes way for the index of the disk's files.
 func ownMemoBytes(cacheBytes, files int64) int64 {
-	return max(4<<20, 16<<20+cacheBytes/16-files*disk.IndexBytes)
+	return max(4<<20, 12<<20+cacheBytes/16-files*disk.IndexBytes)
 }

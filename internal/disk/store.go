@@ -70,7 +70,7 @@ func Open(options Options) *Store {
 	if options.Measure == nil {
 		options.Measure = measureVolume
 	}
-	s := &Store{options: options, folder: folderOf(options.DataDir), index: index{items: map[Name]*item{}}, early: map[Name]int64{}}
+	s := &Store{options: options, folder: folderOf(options.DataDir), index: index{items: map[uint64]*item{}}, early: map[Name]int64{}}
 	_, err := s.measure()
 	s.report(err)
 	return s
@@ -99,7 +99,7 @@ func (s *Store) Get(name Name) []byte {
 func (s *Store) holds(name Name, now time.Time) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	it := s.index.items[name]
+	it := s.index.find(name)
 	return it == nil && !s.loaded || it != nil && !s.idle(it.used, now)
 }
 
@@ -126,7 +126,7 @@ func (s *Store) idle(used int64, now time.Time) bool {
 func (s *Store) Touch(name Name, used time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if it := s.index.items[name]; it != nil {
+	if it := s.index.find(name); it != nil {
 		s.index.touch(it, used.UnixNano())
 	} else if !s.loaded {
 		s.early[name] = used.UnixNano()
@@ -192,7 +192,7 @@ func (s *Store) removeOldest(mustGo func(*item) bool) bool {
 		s.mu.Unlock()
 		used := s.options.UsedElsewhere(oldest.name.Key)
 		s.mu.Lock()
-		spared := s.index.items[oldest.name] != oldest || !used.IsZero() && s.index.touch(oldest, used.UnixNano())
+		spared := s.index.find(oldest.name) != oldest || !used.IsZero() && s.index.touch(oldest, used.UnixNano())
 		s.mu.Unlock()
 		if !spared {
 			s.Remove(oldest.name)
@@ -204,7 +204,7 @@ func (s *Store) removeOldest(mustGo func(*item) bool) bool {
 // Remove deletes a value. A file that stays, as one that is open does on Windows, is found again by Sweep.
 func (s *Store) Remove(name Name) {
 	s.mu.Lock()
-	s.index.remove(name)
+	s.index.remove(s.index.find(name))
 	s.mu.Unlock()
 	os.Remove(s.folder.path(name))
 }

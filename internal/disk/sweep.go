@@ -14,7 +14,7 @@ func (s *Store) Load() {
 	}
 	s.mu.Lock()
 	for name, used := range s.early {
-		if it := s.index.items[name]; it != nil {
+		if it := s.index.find(name); it != nil {
 			s.index.touch(it, used)
 		}
 	}
@@ -34,7 +34,7 @@ func (s *Store) discover(shard int) {
 			continue
 		}
 		s.mu.Lock()
-		if s.index.items[file.name] == nil {
+		if s.index.find(file.name) == nil {
 			s.index.add(file.name, file.size, file.used.UnixNano())
 		}
 		s.mu.Unlock()
