@@ -75,8 +75,8 @@ func AppendFeatureAck(dst []byte, fs Features) []byte {
 	return fs.append(append(dst, byte(TokenFeatureAck)))
 }
 
-// ParseFeatureAck decodes a FEATUREEXTACK token.
-func ParseFeatureAck(raw []byte) (Features, error) {
+// parseFeatureAck decodes a FEATUREEXTACK token.
+func parseFeatureAck(raw []byte) (Features, error) {
 	c := openToken(raw, TokenFeatureAck)
 	fs := c.features()
 	return fs, c.finish("FEATUREEXTACK")

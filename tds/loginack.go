@@ -17,8 +17,8 @@ func (a LoginAck) Append(dst []byte) []byte {
 	return endSized(append(appendName(dst, a.Program), a.ProgramVersion[:]...), start)
 }
 
-// ParseLoginAck decodes a LOGINACK token.
-func ParseLoginAck(raw []byte) (LoginAck, error) {
+// parseLoginAck decodes a LOGINACK token.
+func parseLoginAck(raw []byte) (LoginAck, error) {
 	c := openToken(raw, TokenLoginAck)
 	c.rest = c.bytes(2)
 	c.u8() // interface

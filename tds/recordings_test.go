@@ -230,11 +230,11 @@ func encodeAgain(token Token, d Dialect) []byte {
 	case TokenEnvChange:
 		return must(ParseEnvChange(token.Raw)).Append(nil)
 	case TokenLoginAck:
-		return must(ParseLoginAck(token.Raw)).Append(nil)
+		return must(parseLoginAck(token.Raw)).Append(nil)
 	case TokenFeatureAck:
-		return AppendFeatureAck(nil, must(ParseFeatureAck(token.Raw)))
+		return AppendFeatureAck(nil, must(parseFeatureAck(token.Raw)))
 	case TokenReturnStatus:
-		return AppendReturnStatus(nil, must(ParseReturnStatus(token.Raw)))
+		return AppendReturnStatus(nil, must(parseReturnStatus(token.Raw)))
 	case TokenColMetadata:
 		return AppendColumns(nil, d, must(ParseColumns(token.Raw, d)))
 	default:

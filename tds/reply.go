@@ -97,14 +97,14 @@ func (d *replyDecoder) add(t Token) {
 	case TokenEnvChange:
 		d.err = collect(&r.EnvChanges, t.Raw, ParseEnvChange)
 	case TokenReturnStatus:
-		d.err = collect(&r.ReturnStatuses, t.Raw, ParseReturnStatus)
+		d.err = collect(&r.ReturnStatuses, t.Raw, parseReturnStatus)
 	case TokenReturnValue:
 		d.err = collect(&r.ReturnValues, t.Raw, func(raw []byte) (ReturnValue, error) { return ParseReturnValue(raw, r.Dialect) })
 	case TokenLoginAck:
 		r.LoginAck = new(LoginAck)
-		*r.LoginAck, d.err = ParseLoginAck(t.Raw)
+		*r.LoginAck, d.err = parseLoginAck(t.Raw)
 	case TokenFeatureAck:
-		r.Features, d.err = ParseFeatureAck(t.Raw)
+		r.Features, d.err = parseFeatureAck(t.Raw)
 	}
 }
 

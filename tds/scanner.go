@@ -162,12 +162,12 @@ func (s *Scanner) emit(raw []byte, end int64) {
 	switch t {
 	case TokenLoginAck:
 		var ack LoginAck
-		if ack, s.err = ParseLoginAck(raw); s.err != nil {
+		if ack, s.err = parseLoginAck(raw); s.err != nil {
 			return
 		}
 		s.dialect.Version = ack.Version
 	case TokenFeatureAck:
-		features, _ := ParseFeatureAck(raw) // measure has read it
+		features, _ := parseFeatureAck(raw) // measure has read it
 		s.dialect = NewDialect(s.dialect.Version, features)
 	}
 	if s.handle != nil {

@@ -57,8 +57,8 @@ func AppendReturnStatus(dst []byte, status int32) []byte {
 	return le.AppendUint32(append(dst, byte(TokenReturnStatus)), uint32(status))
 }
 
-// ParseReturnStatus decodes a RETURNSTATUS token.
-func ParseReturnStatus(raw []byte) (int32, error) {
+// parseReturnStatus decodes a RETURNSTATUS token.
+func parseReturnStatus(raw []byte) (int32, error) {
 	c := openToken(raw, TokenReturnStatus)
 	status := int32(c.u32())
 	return status, c.finish("RETURNSTATUS")

@@ -57,8 +57,8 @@ func Decimal(unscaled *big.Int, scale uint8) Value {
 	return Value{kind: KindDecimal, data: unscaled.String(), number: int64(scale)}
 }
 
-// ParseDecimal reads a number such as "-12.50", keeping its scale.
-func ParseDecimal(s string) (Value, error) {
+// parseDecimal reads a number such as "-12.50", keeping its scale.
+func parseDecimal(s string) (Value, error) {
 	whole, fraction, _ := strings.Cut(s, ".")
 	unscaled, ok := new(big.Int).SetString(whole+fraction, 10)
 	if !ok || len(fraction) > math.MaxUint8 || strings.ContainsAny(fraction, "+-") {

@@ -196,7 +196,7 @@ func rescale(v Value, scale uint8) (*big.Int, bool) {
 			f = 0 // its digits would be more than a scale can count
 		}
 		var err error
-		if v, err = ParseDecimal(strconv.FormatFloat(f, 'f', -1, 64)); err != nil {
+		if v, err = parseDecimal(strconv.FormatFloat(f, 'f', -1, 64)); err != nil {
 			return nil, false
 		}
 	}

@@ -10,7 +10,7 @@ import (
 )
 
 func instant(s string) Value { return Time(must(time.Parse(time.RFC3339Nano, s))) }
-func decimal(s string) Value { return must(ParseDecimal(s)) }
+func decimal(s string) Value { return must(parseDecimal(s)) }
 
 func collatedAs(c Collation) TypeInfo { return TypeInfo{ID: TypeVarChar, Size: 10, Collation: c} }
 
@@ -108,7 +108,7 @@ func TestNamedTypesKeepTheirNamesOnTheWire(t *testing.T) {
 
 func TestParseDecimalRefusesOtherText(t *testing.T) {
 	for _, s := range []string{"", ".", "-", ".-5", "1.2.3", "1e5", "1_0", "0x10"} {
-		if v, err := ParseDecimal(s); err == nil {
+		if v, err := parseDecimal(s); err == nil {
 			t.Errorf("%q = %v, want an error", s, v)
 		}
 	}
