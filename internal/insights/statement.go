@@ -11,8 +11,8 @@ import (
 	"github.com/tdscache/tdscache/internal/tsql"
 )
 
-// maxCommandBytes is the size of Fabric's command and label columns.
-const maxCommandBytes = 8000
+// MaxCommandBytes is the size of Fabric's command and label columns.
+const MaxCommandBytes = 8000
 
 // Statement is the text of a request. Make one for each distinct text and keep it: what history
 // stores of it is worked out once, when it is first needed, which is normally in the background.
@@ -55,7 +55,7 @@ func (s *Statement) Command() string {
 		if s.noLiterals {
 			command = tsql.RedactLiterals(original)
 		}
-		s.description.command = truncate(command, maxCommandBytes)
+		s.description.command = truncate(command, MaxCommandBytes)
 	})
 	return s.description.command
 }
@@ -71,7 +71,7 @@ func (s *Statement) describe() *description {
 		if s.noLiterals || s.hadSecret {
 			d.label = ""
 		}
-		d.kind, d.label = truncate(d.kind, maxNameBytes), truncate(d.label, maxCommandBytes)
+		d.kind, d.label = truncate(d.kind, maxNameBytes), truncate(d.label, MaxCommandBytes)
 		// The hash is of the redacted text, so it cannot confirm a guess at a secret.
 		sum := sha256.Sum256([]byte(tsql.Shape(s.text)))
 		d.hash = fmt.Sprintf("0x%X", sum[:8])

@@ -105,7 +105,7 @@ func (b *budget) spend(bytes int) bool {
 var (
 	nameType     = engine.VarChar(maxNameBytes)
 	longNameType = engine.VarChar(200)
-	textType     = engine.VarChar(maxCommandBytes)
+	textType     = engine.VarChar(MaxCommandBytes)
 	statusType   = engine.VarChar(30)
 	timeType     = engine.DateTime2(7)
 	thousandths  = engine.Decimal(18, 3)

@@ -26,7 +26,7 @@ var entryColumns = columns[*entryRow]{
 		{"last_used_time", timeType, func(e *entryRow) engine.Datum { return timeOrNull(e.LastUsed) }},
 		{"age_seconds", engine.Integer, func(e *entryRow) engine.Datum { return intOf(int64(e.age / time.Second)) }},
 		{"tables", textType, func(e *entryRow) engine.Datum {
-			return textOrNull(prefix(strings.Join(e.Tables, ", "), maxCommandBytes))
+			return textOrNull(prefix(strings.Join(e.Tables, ", "), MaxCommandBytes))
 		}},
 		{"login_name", nameType, func(e *entryRow) engine.Datum { return nameOf(e.Login) }},
 		{"query_hash", longNameType, func(e *entryRow) engine.Datum { return textOrNull(e.Statement.describe().hash) }},

@@ -91,6 +91,10 @@ func (t *Text) weight() uint32 {
 	if t == nil {
 		return analysisOverhead / 4
 	}
+	if t.isDigested() {
+		const perNameByte = 8
+		return uint32(insights.MaxCommandBytes + len(t.Declarations) + perNameByte*len(t.quoted.query.NameSet) + 2*analysisOverhead)
+	}
 	return uint32(2*t.size + analysisOverhead)
 }
 
@@ -109,6 +113,9 @@ func (m *Memo) Lookup(kind tds.PacketType, body []byte, dialect tds.Dialect) *Re
 		}
 		r.Calls[0].Serial = uint8(m.analyzed.Add(1))
 		m.requests.Set(key, r)
+	} else if t := r.Calls[0].Text; t != nil && t.isDigested() && !r.reweighed.Load() {
+		r.reweighed.Store(true)
+		m.requests.Set(key, r)
 	}
 	return r
 }
@@ -119,8 +126,8 @@ func (m *Memo) Text(sql, declarations string) *Text {
 	t := m.texts.Get(key)
 	if t == nil {
 		t = m.analyze(sql, declarations)
-		m.texts.Set(key, t)
 	}
+	m.texts.Set(key, t) // also when it is known, since it may have become lighter
 	return t
 }
 

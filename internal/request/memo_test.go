@@ -1,9 +1,13 @@
 package request
 
 import (
+	"fmt"
+	"runtime"
+	"strings"
 	"testing"
 
 	"github.com/tdscache/tdscache/internal/insights"
+	"github.com/tdscache/tdscache/internal/tdstest"
 	"github.com/tdscache/tdscache/tds"
 )
 
@@ -50,6 +54,48 @@ func TestOnlyAPlainSelectSharesItsTraits(t *testing.T) {
 	if m.Text("SELECT a FROM t", "@p int").traits == plainSelect {
 		t.Error("a text with parameters shares the traits of one without")
 	}
+}
+
+func TestALongQueryWeighsWhatItKeeps(t *testing.T) {
+	const queries = 20
+	m, history := newMemo(t)
+	session := history.OpenSession(insights.SessionInfo{})
+	long := func(n int) string {
+		return fmt.Sprint("select a from t where b = @p and c = '", strings.Repeat("x", 200_000), n, "'")
+	}
+	body := func(n int) []byte {
+		call, err := tds.AppendRPC(nil, tds.Dialect{}, tdstest.ExecuteSQL(long(n), tdstest.Param("@p", tds.Int(1))))
+		if err != nil {
+			t.Fatal(err)
+		}
+		return call
+	}
+	before := liveBytes()
+	var first [queries]*Request
+	for n := range first {
+		first[n] = m.Lookup(tds.PacketRPC, body(n), tds.Dialect{})
+		text := first[n].Calls[0].Text
+		text.Query(true)
+		session.Record(insights.Request{Statement: text.History})
+		m.Lookup(tds.PacketRPC, body(n), tds.Dialect{})
+		m.requests.Size() // applies the weights
+	}
+	history.Snapshot()
+	if kept := liveBytes() - before; kept > queries*50_000 {
+		t.Errorf("%d bytes are kept for each query", kept/queries)
+	}
+	for n, r := range first {
+		if m.Lookup(tds.PacketRPC, body(n), tds.Dialect{}) != r {
+			t.Errorf("query %d has left a memo that has room for it", n)
+		}
+	}
+}
+
+func liveBytes() int64 {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&stats)
+	return int64(stats.HeapAlloc)
 }
 
 // BenchmarkAnalysis is all that a text costs when the memo lacks it, history's part included.

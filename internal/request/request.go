@@ -2,6 +2,7 @@ package request
 
 import (
 	"crypto/sha256"
+	"sync/atomic"
 
 	"github.com/tdscache/tdscache/eligibility"
 	"github.com/tdscache/tdscache/internal/tsql"
@@ -9,7 +10,10 @@ import (
 )
 
 // Request is a batch, or the calls of an RPC message. There is at least one.
-type Request struct{ Calls []Call }
+type Request struct {
+	Calls     []Call
+	reweighed atomic.Bool
+}
 
 // Kind is the way in which a call gives its text.
 type Kind uint8

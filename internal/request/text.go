@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/tdscache/tdscache/eligibility"
 	"github.com/tdscache/tdscache/internal/commands"
@@ -48,6 +49,7 @@ var plainSelect = traitsOf("SELECT a FROM t", "")
 // reading is a text under one setting of QUOTED_IDENTIFIER.
 type reading struct {
 	once    sync.Once
+	done    atomic.Bool
 	analyze func() *eligibility.Statement // dropped after its call, with the text that it holds
 	query   Query
 }
@@ -73,6 +75,12 @@ func (t *Text) Query(quotedIdentifier bool) *Query {
 	}
 	r.once.Do(r.read)
 	return &r.query
+}
+
+// isDigested reports a long query that the rules have read, of whose text only history's excerpt is left.
+func (t *Text) isDigested() bool {
+	return t.size > insights.MaxCommandBytes && t.quoted.done.Load() && t.unquoted.done.Load() &&
+		t.Single && t.Effect.ReadOnly && t.Effect.Label == "" && len(t.Steps) == 0
 }
 
 // MayWrite reports whether the text could change a table.
@@ -154,6 +162,7 @@ func (t *traits) setEffect(effect tsql.Effect) {
 }
 
 func (r *reading) read() {
+	defer r.done.Store(true)
 	q := &r.query
 	q.Statement, r.analyze = r.analyze(), nil
 	q.NameSet = strings.Join(q.Names(), ",")
