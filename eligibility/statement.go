@@ -162,6 +162,25 @@ func (s *Statement) Names() []string { return s.names }
 // case of its reserved words, and Power BI's correlation id.
 func (s *Statement) Normal() [32]byte { return s.normal }
 
+// Size is about the memory that the statement keeps, in bytes.
+func (s *Statement) Size() int {
+	const perItem = 48
+	size := 4*perItem + len(s.columns.Value()) + perItem*(len(s.found)+len(s.sets)+len(s.casts)+2*len(s.names))
+	for _, v := range s.found {
+		size += len(v.Detail)
+	}
+	for _, set := range s.sets {
+		size += len(set.name) + len(set.value)
+	}
+	for _, cast := range s.casts {
+		size += len(cast.name)
+	}
+	for _, name := range s.names {
+		size += 2 * len(name) // its mention too
+	}
+	return size
+}
+
 // Ordered reports whether every result has an ORDER BY.
 func (s *Statement) Ordered() bool { return s.ordered }
 

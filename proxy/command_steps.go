@@ -82,7 +82,7 @@ func (s *script) showSpace() error {
 	var reserved, data int64
 	for _, e := range s.ch.server.cache.All() {
 		if strings.EqualFold(e.Database, s.ch.state.Database) {
-			reserved, data = reserved+e.Size(), data+int64(len(e.Reply))
+			reserved, data = reserved+e.Size()+reservedBytes, data+int64(len(e.Reply))
 		}
 	}
 	kilobytes := func(bytes int64) int64 { return (bytes + 1023) / 1024 }

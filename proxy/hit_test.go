@@ -5,6 +5,7 @@ package proxy
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"log/slog"
 	"net"
 	"testing"
@@ -80,6 +81,16 @@ func TestAHitAllocatesNothing(t *testing.T) {
 		if allocations := testing.AllocsPerRun(2000, repeater(t, c, header, payload)); allocations != 0 {
 			t.Errorf("a hit on a %s allocates %v times", header.Type, allocations)
 		}
+	}
+}
+
+// Fills share their buffers.
+func TestALaterFillLeavesAnEntryAlone(t *testing.T) {
+	c := client(t, time.Hour)
+	again := repeater(t, c, tds.Header{Type: tds.PacketBatch}, tds.AppendBatch(nil, c.Dialect, 0, twentyRows))
+	for rows := range 10 {
+		c.Exec(fmt.Sprint("SELECT amount FROM dbo.sales WHERE id <= ", rows))
+		again()
 	}
 }
 

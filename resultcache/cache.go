@@ -15,7 +15,7 @@ import (
 type Options struct {
 	MemoryBytes int64
 	// Reserve is memory that the caller holds for each entry. It counts against MemoryBytes, and in Usage.
-	Reserve    uint16
+	Reserve    int64
 	IdleExpiry time.Duration // zero: entries never expire
 	// OnEviction, if set, is told of each entry that loses its place to others. It must not call the cache.
 	OnEviction func(Key, *Entry)
@@ -50,6 +50,9 @@ type Cache struct {
 func New(options Options) (*Cache, error) {
 	if options.MemoryBytes <= 0 {
 		return nil, errors.New("the cache's memory size must be above zero")
+	}
+	if options.Reserve < 0 || options.Reserve > math.MaxUint32 {
+		return nil, errors.New("the reserve for each entry must be from zero to 4 GiB")
 	}
 	c := &Cache{
 		options: options,
@@ -146,7 +149,7 @@ func (c *Cache) Usage() Usage {
 	}
 }
 
-func (c *Cache) weight(e *Entry) int64 { return e.Size() + int64(c.options.Reserve) }
+func (c *Cache) weight(e *Entry) int64 { return e.Size() + c.options.Reserve }
 
 // admits refuses an entry so large that it would flush most of the rest.
 func (c *Cache) admits(e *Entry) bool {

@@ -39,6 +39,21 @@ func put(t *testing.T, c *Cache, key Key, e *Entry) {
 	}
 }
 
+func TestTheReserveCountsAgainstTheLimit(t *testing.T) {
+	const reserve, fitting = 10_000, 20
+	limit := fitting * (entryOf("d", 100).Size() + reserve)
+	c := newCache(t, Options{MemoryBytes: limit, Reserve: reserve})
+	for n := range 100 {
+		put(t, c, keyOf(n), entryOf("d", 100))
+	}
+	if usage := c.Usage(); usage.Entries != fitting || usage.Bytes != limit {
+		t.Errorf("%+v, want %d entries", usage, fitting)
+	}
+	if _, err := New(Options{MemoryBytes: limit, Reserve: -1}); err == nil {
+		t.Error("a negative reserve was taken")
+	}
+}
+
 func TestMemoryIsBoundedInBytes(t *testing.T) {
 	const limit = 1 << 20
 	c := newCache(t, Options{MemoryBytes: limit})

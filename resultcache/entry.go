@@ -32,7 +32,7 @@ type Entry struct {
 // the key and the memory tier's node.
 const entryOverhead = 352
 
-// Size is what the entry counts against the memory limit.
+// Size is about the memory that the entry takes. With Options.Reserve, it counts against the limit.
 func (e *Entry) Size() int64 { return int64(cap(e.Reply)+len(e.Command)) + entryOverhead }
 
 // Hit counts one use of the entry, which puts off its idle expiry.

@@ -20,6 +20,7 @@ type Statement struct {
 	size       int64
 	noLiterals bool
 	admitted   atomic.Bool
+	described  atomic.Bool
 
 	redactOnce, describeOnce sync.Once
 	text                     string // loses its secrets when redacted, and is dropped when described
@@ -76,9 +77,13 @@ func (s *Statement) describe() *description {
 		sum := sha256.Sum256([]byte(tsql.Shape(s.text)))
 		d.hash = fmt.Sprintf("0x%X", sum[:8])
 		s.text = ""
+		s.described.Store(true)
 	})
 	return d
 }
+
+// KeepsText reports whether the whole text is still held, as it is until a request for it has been stored.
+func (s *Statement) KeepsText() bool { return !s.described.Load() }
 
 func effectOf(text string) tsql.Effect {
 	batch, err := tsql.Parse(text, tsql.Options{})

@@ -1,6 +1,6 @@
 // Package request finds out what a client's request is, once for each distinct
-// request: a bounded memo answers by the request's bytes, so a repeated query is
-// never parsed again.
+// request: a bounded memo answers by a digest of the request's bytes, so a
+// frequent query is not parsed again.
 package request
 
 import (
@@ -92,8 +92,11 @@ func (t *Text) weight() uint32 {
 		return analysisOverhead / 4
 	}
 	if t.isDigested() {
-		const perNameByte = 8
-		return uint32(insights.MaxCommandBytes + len(t.Declarations) + perNameByte*len(t.quoted.query.NameSet) + 2*analysisOverhead)
+		kept := t.quoted.size()
+		if t.unquoted != t.quoted {
+			kept += t.unquoted.size()
+		}
+		return uint32(kept + insights.MaxCommandBytes + len(t.Declarations) + analysisOverhead)
 	}
 	return uint32(2*t.size + analysisOverhead)
 }

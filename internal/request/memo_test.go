@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"github.com/tdscache/tdscache/internal/insights"
-	"github.com/tdscache/tdscache/internal/tdstest"
 	"github.com/tdscache/tdscache/tds"
 )
 
@@ -57,43 +56,69 @@ func TestOnlyAPlainSelectSharesItsTraits(t *testing.T) {
 }
 
 func TestALongQueryWeighsWhatItKeeps(t *testing.T) {
-	const queries = 20
+	const queries, memoBytes = 20, 1 << 20
+	literal := func(n int) string { return fmt.Sprint("c = '", strings.Repeat("x", 100_000), n, "'") }
+	repeated := func(format string) func(int) string {
+		return func(n int) string {
+			terms := make([]string, 1000)
+			for i := range terms {
+				terms[i] = fmt.Sprintf(format, strings.Repeat("x", 80), n, i)
+			}
+			return strings.Join(terms, " and ")
+		}
+	}
+	for name, c := range map[string]struct {
+		filter         func(int) string
+		dropped, light bool
+	}{
+		"a long literal":          {filter: literal, light: true},
+		"a row that history lost": {filter: literal, dropped: true},
+		"many columns":            {filter: repeated("%s_%d_%d = 1")},
+		"many tables":             {filter: repeated("exists (select 1 from %s_%d_%d)")},
+		"many casts":              {filter: repeated("cast(@%s_%d_%d as date) = b")},
+	} {
+		t.Run(name, func(t *testing.T) {
+			m, history := newMemo(t)
+			session := history.OpenSession(insights.SessionInfo{})
+			lookUp := func(n int) *Request {
+				return m.Lookup(tds.PacketBatch, tds.AppendText(nil, "select a from t where "+c.filter(n)), tds.Dialect{})
+			}
+			before := liveBytes()
+			for n := range queries {
+				text := lookUp(n).Calls[0].Text
+				if text.Query(true); !c.dropped {
+					session.Record(insights.Request{Statement: text.History})
+				}
+				history.Snapshot()
+				lookUp(n)
+				m.requests.Size() // applies the weights
+			}
+			kept, _ := m.requests.Size()
+			if live := liveBytes() - before; live > memoBytes*3/2 || (kept == queries) != c.light {
+				t.Errorf("%d queries are kept, in %d bytes", kept, live)
+			}
+			runtime.KeepAlive(m)
+		})
+	}
+}
+
+func TestALongStatementWithParametersBecomesLighter(t *testing.T) {
 	m, history := newMemo(t)
-	session := history.OpenSession(insights.SessionInfo{})
-	long := func(n int) string {
-		return fmt.Sprint("select a from t where b = @p and c = '", strings.Repeat("x", 200_000), n, "'")
-	}
-	body := func(n int) []byte {
-		call, err := tds.AppendRPC(nil, tds.Dialect{}, tdstest.ExecuteSQL(long(n), tdstest.Param("@p", tds.Int(1))))
-		if err != nil {
-			t.Fatal(err)
-		}
-		return call
-	}
-	before := liveBytes()
-	var first [queries]*Request
-	for n := range first {
-		first[n] = m.Lookup(tds.PacketRPC, body(n), tds.Dialect{})
-		text := first[n].Calls[0].Text
-		text.Query(true)
-		session.Record(insights.Request{Statement: text.History})
-		m.Lookup(tds.PacketRPC, body(n), tds.Dialect{})
-		m.requests.Size() // applies the weights
-	}
+	long := fmt.Sprint("select a from t where b = @p and c = '", strings.Repeat("x", 50_000), "'")
+	text := m.Text(long, "@p int")
+	text.Query(true)
+	history.OpenSession(insights.SessionInfo{}).Record(insights.Request{Statement: text.History})
 	history.Snapshot()
-	if kept := liveBytes() - before; kept > queries*50_000 {
-		t.Errorf("%d bytes are kept for each query", kept/queries)
-	}
-	for n, r := range first {
-		if m.Lookup(tds.PacketRPC, body(n), tds.Dialect{}) != r {
-			t.Errorf("query %d has left a memo that has room for it", n)
-		}
+	again := m.Text(long, "@p int")
+	if _, weight := m.texts.Size(); again != text || weight > 10_000 {
+		t.Errorf("analyzed again: %v; weight %d", again != text, weight)
 	}
 }
 
 func liveBytes() int64 {
 	var stats runtime.MemStats
 	runtime.GC()
+	runtime.GC() // interned strings go a cycle later
 	runtime.ReadMemStats(&stats)
 	return int64(stats.HeapAlloc)
 }

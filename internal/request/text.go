@@ -79,7 +79,7 @@ func (t *Text) Query(quotedIdentifier bool) *Query {
 
 // isDigested reports a long query that the rules have read, of whose text only history's excerpt is left.
 func (t *Text) isDigested() bool {
-	return t.size > insights.MaxCommandBytes && t.quoted.done.Load() && t.unquoted.done.Load() &&
+	return t.size > insights.MaxCommandBytes && t.quoted.done.Load() && t.unquoted.done.Load() && !t.History.KeepsText() &&
 		t.Single && t.Effect.ReadOnly && t.Effect.Label == "" && len(t.Steps) == 0
 }
 
@@ -176,6 +176,8 @@ func (r *reading) read() {
 		q.MayCall = slices.ContainsFunc(failures, func(v eligibility.Verdict) bool { return v.Rule == eligibility.Nondeterministic })
 	}
 }
+
+func (r *reading) size() int { return r.query.Size() + len(r.query.NameSet) }
 
 func isSingleSelect(batch *tsql.Batch) bool {
 	if len(batch.Statements) != 1 {

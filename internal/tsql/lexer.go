@@ -146,7 +146,7 @@ func isNamePart(r rune) bool {
 }
 
 func (l *lexer) classifyWord(t *Token) {
-	t.upper = t.Span.In(l.upper)
+	t.upper = t.In(l.upper)
 	if reserved[t.upper] {
 		t.Kind = ReservedToken
 	} else if utf8.RuneCountInString(t.upper) < len(t.upper) && reserved[upperASCII(strings.Map(narrow, t.upper))] {
