@@ -3,6 +3,7 @@ package invalidation
 import (
 	"context"
 	"errors"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -18,6 +19,8 @@ const (
 	watchInterval = 100 * time.Millisecond
 	// quick is a probe for which the hand-over to another goroutine would count.
 	quick = 10 * time.Millisecond
+	// gatherTurns lets a session send its reply, and then read its next request. More gain nothing.
+	gatherTurns = 2
 
 	firstBackoff, longestBackoff = 5 * time.Millisecond, 5 * time.Second
 )
@@ -163,9 +166,20 @@ func (t *Tracker) work() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for t.next != nil {
+		t.gather()
 		t.send(probeTimeout)
 	}
 	t.working = false
+}
+
+// gather lets the sessions that can run go first, so that more of them share the next probe.
+// A timer would do it too, but on an idle machine would wait a millisecond.
+func (t *Tracker) gather() {
+	t.mu.Unlock()
+	defer t.mu.Lock()
+	for range gatherTurns {
+		runtime.Gosched()
+	}
 }
 
 // send runs the next round, and lets go of t.mu meanwhile.
