@@ -45,6 +45,19 @@ func TestSettingsSurviveARestartForTheirBackendOnly(t *testing.T) {
 	}
 }
 
+// Releases have stored this, so neither the name nor the content may be edited.
+func TestFormat1Opens(t *testing.T) {
+	dir := t.TempDir()
+	must(t, os.WriteFile(dir+"/settings-d452c569f95e70a1.json", []byte(`{"version": 1, "backend": "host:1433", "databases": [
+		{"name": "Sales", "on": true, "switched": 10, "voided": 20, "tables": {"orders": 30}},
+		{"name": "old", "on": false, "switched": 40, "voided": 40}]}`), 0o600))
+	s := open(t, dir, "Host:1433")
+	sales := s.Database("sales")
+	if got := fmt.Sprint(s.Enabled(), sales.Voided(), sales.TableVoided("orders"), s.Database("old").Voided()); got != "[Sales] 20 30 40" {
+		t.Errorf("read %s", got)
+	}
+}
+
 func TestMarksRiseWhenTheClockStepsBack(t *testing.T) {
 	dir := t.TempDir()
 	s := open(t, dir, "h")
