@@ -49,6 +49,7 @@ EXEC [sp_addlogin] bob, [x], 1234; SELECT 1 => EXEC [sp_addlogin] '***', '***', 
 EXEC ('CREATE CREDENTIAL c WITH SECRET = ''' + 'x' + '''') => EXEC ('***' + '***' + '***')
 SELECT * FROM OPENROWSET('p', 's';'u';'x', t) => SELECT * FROM OPENROWSET('***', '***';'***';'***', t)
 create  login a WITH PASWORD = 'x' => create  login a WITH PASWORD = '***'
+alter  user a WITH PASWORD = 'x' => alter  user a WITH PASWORD = '***'
 SELECT EncryptByPassPhrase('x', a) => SELECT EncryptByPassPhrase('***', a)`, RedactSecrets)
 }
 

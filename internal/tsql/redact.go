@@ -18,8 +18,11 @@ var secretHints = []string{
 
 var secretProcedure = regexp.MustCompile(secretProcedures)
 
-// secretStatement takes a password, however its keyword is misspelled.
-var secretStatement = regexp.MustCompile(`(CREATE|ALTER)\s+(LOGIN|USER|APPLICATION\s+ROLE|MASTER\s+KEY)\b`)
+// secretHolders take a password, however its keyword is misspelled.
+const secretHolders = `\s+(LOGIN|USER|APPLICATION\s+ROLE|MASTER\s+KEY)\b`
+
+// One pattern with two beginnings would be tried at every letter.
+var createsHolder, altersHolder = regexp.MustCompile("CREATE" + secretHolders), regexp.MustCompile("ALTER" + secretHolders)
 
 // mentionsSecret reports whether text holds a word that comes with a secret.
 func mentionsSecret(text string) bool {
@@ -29,9 +32,7 @@ func mentionsSecret(text string) bool {
 			return true
 		}
 	}
-	// With two beginnings, secretStatement would be tried at every letter.
-	defines := strings.Contains(upper, "CREATE") || strings.Contains(upper, "ALTER")
-	return secretProcedure.MatchString(upper) || defines && secretStatement.MatchString(upper)
+	return secretProcedure.MatchString(upper) || createsHolder.MatchString(upper) || altersHolder.MatchString(upper)
 }
 
 // RedactSecrets hides passwords and keys. It works on any text.
