@@ -129,8 +129,10 @@ func (m *Memo) Text(sql, declarations string) *Text {
 	t := m.texts.Get(key)
 	if t == nil {
 		t = m.analyze(sql, declarations)
+		m.texts.Set(key, t)
+	} else if t.isDigested() {
+		m.texts.Set(key, t) // at its lighter weight
 	}
-	m.texts.Set(key, t) // also when it is known, since it may have become lighter
 	return t
 }
 
