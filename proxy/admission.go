@@ -32,9 +32,12 @@ type admissions [64]struct {
 
 func (a *admissions) slot(c *call) int { return int(c.Serial) % len(a) }
 
+// maxRemembered bounds the request, since a session keeps its analysis alive outside the memo's bound.
+const maxRemembered = 8 << 10
+
 // remember keeps a hit's admission. Without a staleness bound, the wait for a probe would dwarf the gain.
 func (c *connection) remember(j *job, l *lookup) {
-	if l.database.caching.MaxStaleness == 0 || l.needs.LocalDate || l.needs.UTCDate || len(j.raw) > keptBuffer {
+	if l.database.caching.MaxStaleness == 0 || l.needs.LocalDate || l.needs.UTCDate || len(j.raw) > maxRemembered {
 		return
 	}
 	if c.admitted == nil {

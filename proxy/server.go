@@ -47,8 +47,8 @@ type Server struct {
 	platform  atomic.Pointer[catalog.Platform]
 	bypass    atomic.Bool
 	fills     atomic.Int64
-	voidings  atomic.Int64 // entries that a request found outdated
-	answers   atomic.Uint32
+	voidings  atomic.Int64  // entries that a request found outdated
+	answers   atomic.Uint32 // requests that the backend never saw; it wraps
 
 	ctx     context.Context // ends when Shutdown stops waiting
 	cancel  context.CancelFunc
