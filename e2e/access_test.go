@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/tdscache/tdscache/eligibility"
-	"github.com/tdscache/tdscache/internal/testbed"
+	"github.com/tdscache/tdscache/internal/testrig/testbed"
 )
 
 func TestUsersShareEntries(t *testing.T) {

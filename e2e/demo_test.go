@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/tdscache/tdscache/eligibility"
-	"github.com/tdscache/tdscache/internal/testbed"
+	"github.com/tdscache/tdscache/internal/testrig/testbed"
 )
 
 const byRegion = "SELECT s.region, SUM(f.amount) AS total FROM dbo.sales f JOIN dbo.stores s ON s.id = f.store_id GROUP BY s.region ORDER BY s.region"

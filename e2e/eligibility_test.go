@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/tdscache/tdscache/eligibility"
-	"github.com/tdscache/tdscache/internal/testbed"
+	"github.com/tdscache/tdscache/internal/testrig/testbed"
 )
 
 func TestDisqualifiedQueries(t *testing.T) {

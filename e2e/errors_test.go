@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tdscache/tdscache/internal/testbed"
+	"github.com/tdscache/tdscache/internal/testrig/testbed"
 )
 
 const secret = "s3cr3t-Pw"

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/tdscache/tdscache/eligibility"
-	"github.com/tdscache/tdscache/internal/testbed"
+	"github.com/tdscache/tdscache/internal/testrig/testbed"
 	"github.com/tdscache/tdscache/tds"
 )
 

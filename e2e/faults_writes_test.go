@@ -7,7 +7,7 @@ import (
 
 	mssql "github.com/microsoft/go-mssqldb"
 
-	"github.com/tdscache/tdscache/internal/testbed"
+	"github.com/tdscache/tdscache/internal/testrig/testbed"
 	"github.com/tdscache/tdscache/tds"
 )
 

@@ -1,5 +1,5 @@
 // Package e2e tests the tdscache binary from outside, as its users meet it.
-// See internal/testbed for how to run it against a real server.
+// See internal/testrig/testbed for how to run it against a real server.
 package e2e
 
 import (
@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tdscache/tdscache/internal/testbed"
+	"github.com/tdscache/tdscache/internal/testrig/testbed"
 )
 
 func TestMain(m *testing.M) { testbed.Main(m) }

@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/tdscache/tdscache/internal/testbed"
+	"github.com/tdscache/tdscache/internal/testrig/testbed"
 	"github.com/tdscache/tdscache/tds"
 )
 

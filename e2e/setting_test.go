@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/tdscache/tdscache/eligibility"
-	"github.com/tdscache/tdscache/internal/testbed"
+	"github.com/tdscache/tdscache/internal/testrig/testbed"
 )
 
 const isOn = "SELECT is_result_set_caching_on FROM sys.databases WHERE database_id = db_id()"

@@ -10,8 +10,8 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/tdscache/tdscache/internal/certs"
-	"github.com/tdscache/tdscache/internal/testbed"
+	"github.com/tdscache/tdscache/internal/testrig/testbed"
+	"github.com/tdscache/tdscache/internal/wire/certs"
 	"github.com/tdscache/tdscache/tds"
 )
 

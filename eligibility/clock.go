@@ -6,7 +6,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/tdscache/tdscache/internal/tsql"
+	"github.com/tdscache/tdscache/internal/sql/tsql"
 )
 
 var (

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tdscache/tdscache/internal/tsql"
+	"github.com/tdscache/tdscache/internal/sql/tsql"
 )
 
 // scan reads an expression, or a statement that holds no other statements.

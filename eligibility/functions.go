@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tdscache/tdscache/internal/tsql"
+	"github.com/tdscache/tdscache/internal/sql/tsql"
 )
 
 // builtIns gives the rule for each built-in function and @@variable. Microsoft's

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"unique"
 
-	"github.com/tdscache/tdscache/internal/tsql"
+	"github.com/tdscache/tdscache/internal/sql/tsql"
 )
 
 // A Statement is what the rules need to know of one request. It is immutable,

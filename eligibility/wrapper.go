@@ -3,7 +3,7 @@ package eligibility
 import (
 	"strings"
 
-	"github.com/tdscache/tdscache/internal/tsql"
+	"github.com/tdscache/tdscache/internal/sql/tsql"
 )
 
 // correlationID returns the id that Power BI sets in a batch's first statement and

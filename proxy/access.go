@@ -5,9 +5,9 @@ import (
 	"fmt"
 
 	"github.com/tdscache/tdscache/eligibility"
-	"github.com/tdscache/tdscache/internal/catalog"
-	"github.com/tdscache/tdscache/internal/session"
-	"github.com/tdscache/tdscache/internal/tsql"
+	"github.com/tdscache/tdscache/internal/backend/catalog"
+	"github.com/tdscache/tdscache/internal/planner/session"
+	"github.com/tdscache/tdscache/internal/sql/tsql"
 )
 
 // confirmAccess makes sure that the user's access and the objects' state are as

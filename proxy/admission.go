@@ -2,10 +2,10 @@ package proxy
 
 import (
 	"github.com/tdscache/tdscache/eligibility"
-	"github.com/tdscache/tdscache/internal/commands"
-	"github.com/tdscache/tdscache/internal/request"
-	"github.com/tdscache/tdscache/internal/scope"
-	"github.com/tdscache/tdscache/internal/session"
+	"github.com/tdscache/tdscache/internal/backend/scope"
+	"github.com/tdscache/tdscache/internal/planner/request"
+	"github.com/tdscache/tdscache/internal/planner/session"
+	"github.com/tdscache/tdscache/internal/sql/commands"
 	"github.com/tdscache/tdscache/resultcache"
 )
 

@@ -2,7 +2,7 @@ package proxy
 
 import (
 	"github.com/tdscache/tdscache/eligibility"
-	"github.com/tdscache/tdscache/internal/fleet"
+	"github.com/tdscache/tdscache/internal/storage/fleet"
 	"github.com/tdscache/tdscache/invalidation"
 	"github.com/tdscache/tdscache/resultcache"
 )

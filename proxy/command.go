@@ -6,10 +6,10 @@ import (
 	"slices"
 
 	"github.com/tdscache/tdscache/eligibility"
-	"github.com/tdscache/tdscache/internal/commands"
-	"github.com/tdscache/tdscache/internal/insights"
-	"github.com/tdscache/tdscache/internal/request"
-	"github.com/tdscache/tdscache/internal/session"
+	"github.com/tdscache/tdscache/internal/operator/insights"
+	"github.com/tdscache/tdscache/internal/planner/request"
+	"github.com/tdscache/tdscache/internal/planner/session"
+	"github.com/tdscache/tdscache/internal/sql/commands"
 	"github.com/tdscache/tdscache/tds"
 )
 

@@ -3,9 +3,9 @@ package proxy
 import (
 	"errors"
 
-	"github.com/tdscache/tdscache/internal/commands"
-	"github.com/tdscache/tdscache/internal/engine"
-	"github.com/tdscache/tdscache/internal/login"
+	"github.com/tdscache/tdscache/internal/sql/commands"
+	"github.com/tdscache/tdscache/internal/sql/engine"
+	"github.com/tdscache/tdscache/internal/wire/login"
 	"github.com/tdscache/tdscache/tds"
 )
 

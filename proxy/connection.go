@@ -8,10 +8,10 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/tdscache/tdscache/internal/insights"
-	"github.com/tdscache/tdscache/internal/login"
-	"github.com/tdscache/tdscache/internal/session"
-	"github.com/tdscache/tdscache/internal/smp"
+	"github.com/tdscache/tdscache/internal/operator/insights"
+	"github.com/tdscache/tdscache/internal/planner/session"
+	"github.com/tdscache/tdscache/internal/wire/login"
+	"github.com/tdscache/tdscache/internal/wire/smp"
 	"github.com/tdscache/tdscache/invalidation"
 	"github.com/tdscache/tdscache/tds"
 )

@@ -4,8 +4,8 @@ import (
 	"time"
 
 	"github.com/tdscache/tdscache/eligibility"
-	"github.com/tdscache/tdscache/internal/insights"
-	"github.com/tdscache/tdscache/internal/request"
+	"github.com/tdscache/tdscache/internal/operator/insights"
+	"github.com/tdscache/tdscache/internal/planner/request"
 	"github.com/tdscache/tdscache/resultcache"
 )
 

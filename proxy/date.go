@@ -4,7 +4,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/tdscache/tdscache/internal/catalog"
+	"github.com/tdscache/tdscache/internal/backend/catalog"
 )
 
 // backendDate is today, by the backend's clock as one session sees it.

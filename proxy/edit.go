@@ -4,8 +4,8 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/tdscache/tdscache/internal/commands"
-	"github.com/tdscache/tdscache/internal/request"
+	"github.com/tdscache/tdscache/internal/planner/request"
+	"github.com/tdscache/tdscache/internal/sql/commands"
 	"github.com/tdscache/tdscache/tds"
 )
 

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tdscache/tdscache/internal/fleet"
-	"github.com/tdscache/tdscache/internal/insights"
+	"github.com/tdscache/tdscache/internal/operator/insights"
+	"github.com/tdscache/tdscache/internal/storage/fleet"
 	"github.com/tdscache/tdscache/tds"
 )
 

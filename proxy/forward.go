@@ -5,9 +5,9 @@ import (
 	"encoding/binary"
 
 	"github.com/tdscache/tdscache/eligibility"
-	"github.com/tdscache/tdscache/internal/insights"
-	"github.com/tdscache/tdscache/internal/request"
-	"github.com/tdscache/tdscache/internal/session"
+	"github.com/tdscache/tdscache/internal/operator/insights"
+	"github.com/tdscache/tdscache/internal/planner/request"
+	"github.com/tdscache/tdscache/internal/planner/session"
 	"github.com/tdscache/tdscache/tds"
 )
 

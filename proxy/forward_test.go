@@ -3,7 +3,7 @@ package proxy
 import (
 	"testing"
 
-	"github.com/tdscache/tdscache/internal/session"
+	"github.com/tdscache/tdscache/internal/planner/session"
 	"github.com/tdscache/tdscache/tds"
 )
 

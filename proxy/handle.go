@@ -4,7 +4,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/tdscache/tdscache/internal/request"
+	"github.com/tdscache/tdscache/internal/planner/request"
 	"github.com/tdscache/tdscache/tds"
 )
 

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/tdscache/tdscache/internal/demo"
-	"github.com/tdscache/tdscache/internal/tdstest"
+	"github.com/tdscache/tdscache/internal/testrig/tdstest"
 	"github.com/tdscache/tdscache/tds"
 )
 

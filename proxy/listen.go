@@ -8,7 +8,7 @@ import (
 	"net"
 	"time"
 
-	"github.com/tdscache/tdscache/internal/login"
+	"github.com/tdscache/tdscache/internal/wire/login"
 )
 
 // maxRefusing bounds the clients that are being told of the connection limit. Further ones are just closed.

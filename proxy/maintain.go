@@ -3,8 +3,8 @@ package proxy
 import (
 	"time"
 
-	"github.com/tdscache/tdscache/internal/disk"
-	"github.com/tdscache/tdscache/internal/request"
+	"github.com/tdscache/tdscache/internal/planner/request"
+	"github.com/tdscache/tdscache/internal/storage/disk"
 )
 
 // maintain says at once if the monitor cannot log in, and then looks after memory.

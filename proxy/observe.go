@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/tdscache/tdscache/eligibility"
-	"github.com/tdscache/tdscache/internal/insights"
+	"github.com/tdscache/tdscache/internal/operator/insights"
 	"github.com/tdscache/tdscache/tds"
 )
 

@@ -6,9 +6,9 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/tdscache/tdscache/internal/catalog"
-	"github.com/tdscache/tdscache/internal/insights"
-	"github.com/tdscache/tdscache/internal/tsql"
+	"github.com/tdscache/tdscache/internal/backend/catalog"
+	"github.com/tdscache/tdscache/internal/operator/insights"
+	"github.com/tdscache/tdscache/internal/sql/tsql"
 	"github.com/tdscache/tdscache/tds"
 )
 

@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"testing"
 
-	"github.com/tdscache/tdscache/internal/login"
+	"github.com/tdscache/tdscache/internal/wire/login"
 )
 
 func TestAReadyReplyIsEachSessionsOwn(t *testing.T) {

@@ -3,7 +3,7 @@ package proxy
 import (
 	"time"
 
-	"github.com/tdscache/tdscache/internal/insights"
+	"github.com/tdscache/tdscache/internal/operator/insights"
 	"github.com/tdscache/tdscache/resultcache"
 )
 

@@ -6,10 +6,10 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/tdscache/tdscache/internal/disk"
-	"github.com/tdscache/tdscache/internal/fleet"
-	"github.com/tdscache/tdscache/internal/seal"
-	"github.com/tdscache/tdscache/internal/tiers"
+	"github.com/tdscache/tdscache/internal/storage/disk"
+	"github.com/tdscache/tdscache/internal/storage/fleet"
+	"github.com/tdscache/tdscache/internal/storage/seal"
+	"github.com/tdscache/tdscache/internal/storage/tiers"
 	"github.com/tdscache/tdscache/resultcache"
 )
 

@@ -3,8 +3,8 @@ package proxy
 import (
 	"time"
 
-	"github.com/tdscache/tdscache/internal/scope"
-	"github.com/tdscache/tdscache/internal/vitals"
+	"github.com/tdscache/tdscache/internal/backend/scope"
+	"github.com/tdscache/tdscache/internal/operator/vitals"
 	"github.com/tdscache/tdscache/invalidation"
 )
 

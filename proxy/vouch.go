@@ -1,7 +1,7 @@
 package proxy
 
 import (
-	"github.com/tdscache/tdscache/internal/scope"
+	"github.com/tdscache/tdscache/internal/backend/scope"
 	"github.com/tdscache/tdscache/invalidation"
 )
 

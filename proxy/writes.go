@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tdscache/tdscache/internal/catalog"
-	"github.com/tdscache/tdscache/internal/request"
+	"github.com/tdscache/tdscache/internal/backend/catalog"
+	"github.com/tdscache/tdscache/internal/planner/request"
 	"github.com/tdscache/tdscache/invalidation"
 )
 

@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/tdscache/tdscache/internal/bounded"
+	"github.com/tdscache/tdscache/internal/storage/bounded"
 )
 
 // Options configure a Cache.

@@ -12,7 +12,7 @@ import (
 
 	_ "github.com/microsoft/go-mssqldb"
 
-	"github.com/tdscache/tdscache/internal/tdstest"
+	"github.com/tdscache/tdscache/internal/testrig/tdstest"
 	"github.com/tdscache/tdscache/tds"
 )
 

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tdscache/tdscache/internal/certs"
+	"github.com/tdscache/tdscache/internal/wire/certs"
 )
 
 var serverConfig = sync.OnceValue(func() *tls.Config {

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tdscache/tdscache/internal/admin"
-	"github.com/tdscache/tdscache/internal/dsn"
+	"github.com/tdscache/tdscache/internal/backend/dsn"
+	"github.com/tdscache/tdscache/internal/operator/admin"
 )
 
 type checkCommand struct {

@@ -6,7 +6,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/tdscache/tdscache/internal/disk"
+	"github.com/tdscache/tdscache/internal/storage/disk"
 )
 
 type cleanupCommand struct {

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/tdscache/tdscache/internal/admin"
+	"github.com/tdscache/tdscache/internal/operator/admin"
 )
 
 type explainCommand struct {

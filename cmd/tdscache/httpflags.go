@@ -6,7 +6,7 @@ import (
 	"net"
 	"strings"
 
-	"github.com/tdscache/tdscache/internal/ops"
+	"github.com/tdscache/tdscache/internal/operator/ops"
 )
 
 const minToken = 16

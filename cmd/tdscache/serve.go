@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tdscache/tdscache/internal/ops"
+	"github.com/tdscache/tdscache/internal/operator/ops"
 	"github.com/tdscache/tdscache/proxy"
 )
 

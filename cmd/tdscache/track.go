@@ -1,6 +1,6 @@
 package main
 
-import "github.com/tdscache/tdscache/internal/admin"
+import "github.com/tdscache/tdscache/internal/operator/admin"
 
 type trackCommand struct {
 	Backend      backendFlag `embed:""`

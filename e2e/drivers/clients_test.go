@@ -14,7 +14,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tdscache/tdscache/internal/testbed"
+	"github.com/tdscache/tdscache/internal/testrig/testbed"
 )
 
 // client runs a plan and returns what it printed.

@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/tdscache/tdscache/internal/testbed"
+	"github.com/tdscache/tdscache/internal/testrig/testbed"
 )
 
 // module is a view, function or procedure whose answer depends on a number in its text.

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/tdscache/tdscache/internal/testbed"
+	"github.com/tdscache/tdscache/internal/testrig/testbed"
 )
 
 func TestMain(m *testing.M) { testbed.Main(m) }

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tdscache/tdscache/internal/tdstest"
+	"github.com/tdscache/tdscache/internal/testrig/tdstest"
 	"github.com/tdscache/tdscache/tds"
 )
 

@@ -3,7 +3,7 @@ package extended
 import (
 	"strings"
 
-	"github.com/tdscache/tdscache/internal/testbed"
+	"github.com/tdscache/tdscache/internal/testrig/testbed"
 )
 
 // Tableau connects through ODBC, tries out temporary tables, and on a server may

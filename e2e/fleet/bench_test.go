@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tdscache/tdscache/internal/testbed"
+	"github.com/tdscache/tdscache/internal/testrig/testbed"
 )
 
 // BenchmarkHit reports the median time of a hit of 20 rows at a driver. The tiers take

@@ -18,8 +18,8 @@ import (
 	"time"
 
 	"github.com/tdscache/tdscache/eligibility"
-	"github.com/tdscache/tdscache/internal/disk"
-	"github.com/tdscache/tdscache/internal/testbed"
+	"github.com/tdscache/tdscache/internal/storage/disk"
+	"github.com/tdscache/tdscache/internal/testrig/testbed"
 	"github.com/tdscache/tdscache/tds"
 )
 

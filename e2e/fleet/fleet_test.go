@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tdscache/tdscache/internal/testbed"
+	"github.com/tdscache/tdscache/internal/testrig/testbed"
 )
 
 func TestOneServer(t *testing.T) {

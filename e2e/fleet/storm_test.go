@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tdscache/tdscache/internal/testbed"
+	"github.com/tdscache/tdscache/internal/testrig/testbed"
 )
 
 // storm reads through three nodes, of which two get killed, while the troubles follow one another.

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tdscache/tdscache/internal/certs"
-	"github.com/tdscache/tdscache/internal/testbed"
+	"github.com/tdscache/tdscache/internal/testrig/testbed"
+	"github.com/tdscache/tdscache/internal/wire/certs"
 )
 
 func needLong(t *testing.T) {

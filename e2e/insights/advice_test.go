@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/tdscache/tdscache/eligibility"
-	"github.com/tdscache/tdscache/internal/testbed"
+	"github.com/tdscache/tdscache/internal/testrig/testbed"
 )
 
 func adviceOn(s *testbed.Session, cause string) string {

@@ -10,7 +10,7 @@ import (
 	"github.com/chromedp/cdproto/network"
 	"github.com/chromedp/chromedp"
 
-	"github.com/tdscache/tdscache/internal/testbed"
+	"github.com/tdscache/tdscache/internal/testrig/testbed"
 )
 
 // browser is one tab of a headless Chromium that can resolve no name.

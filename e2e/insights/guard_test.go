@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tdscache/tdscache/internal/testbed"
+	"github.com/tdscache/tdscache/internal/testrig/testbed"
 )
 
 const token = "correct-horse-battery-staple"

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tdscache/tdscache/internal/testbed"
+	"github.com/tdscache/tdscache/internal/testrig/testbed"
 )
 
 func TestViews(t *testing.T) {

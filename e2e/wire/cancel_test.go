@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tdscache/tdscache/internal/tdstest"
-	"github.com/tdscache/tdscache/internal/testbed"
+	"github.com/tdscache/tdscache/internal/testrig/tdstest"
+	"github.com/tdscache/tdscache/internal/testrig/testbed"
 	"github.com/tdscache/tdscache/tds"
 )
 

@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
-	requests "github.com/tdscache/tdscache/internal/request"
-	"github.com/tdscache/tdscache/internal/tdstest"
-	"github.com/tdscache/tdscache/internal/testbed"
+	requests "github.com/tdscache/tdscache/internal/planner/request"
+	"github.com/tdscache/tdscache/internal/testrig/tdstest"
+	"github.com/tdscache/tdscache/internal/testrig/testbed"
 	"github.com/tdscache/tdscache/tds"
 )
 

@@ -6,9 +6,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tdscache/tdscache/internal/session"
-	"github.com/tdscache/tdscache/internal/tdstest"
-	"github.com/tdscache/tdscache/internal/testbed"
+	"github.com/tdscache/tdscache/internal/planner/session"
+	"github.com/tdscache/tdscache/internal/testrig/tdstest"
+	"github.com/tdscache/tdscache/internal/testrig/testbed"
 	"github.com/tdscache/tdscache/tds"
 )
 

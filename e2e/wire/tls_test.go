@@ -12,9 +12,9 @@ import (
 
 	"software.sslmate.com/src/go-pkcs12"
 
-	"github.com/tdscache/tdscache/internal/certs"
-	"github.com/tdscache/tdscache/internal/tdstest"
-	"github.com/tdscache/tdscache/internal/testbed"
+	"github.com/tdscache/tdscache/internal/testrig/tdstest"
+	"github.com/tdscache/tdscache/internal/testrig/testbed"
+	"github.com/tdscache/tdscache/internal/wire/certs"
 	"github.com/tdscache/tdscache/tds"
 )
 

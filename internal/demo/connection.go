@@ -9,7 +9,7 @@ import (
 	"runtime/debug"
 	"sync"
 
-	"github.com/tdscache/tdscache/internal/smp"
+	"github.com/tdscache/tdscache/internal/wire/smp"
 	"github.com/tdscache/tdscache/tds"
 )
 

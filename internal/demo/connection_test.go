@@ -7,7 +7,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/tdscache/tdscache/internal/smp"
+	"github.com/tdscache/tdscache/internal/wire/smp"
 	"github.com/tdscache/tdscache/tds"
 )
 

@@ -6,8 +6,8 @@ import (
 	"regexp"
 	"time"
 
-	"github.com/tdscache/tdscache/internal/engine"
-	"github.com/tdscache/tdscache/internal/tsql"
+	"github.com/tdscache/tdscache/internal/sql/engine"
+	"github.com/tdscache/tdscache/internal/sql/tsql"
 	"github.com/tdscache/tdscache/tds"
 )
 

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tdscache/tdscache/internal/engine"
-	"github.com/tdscache/tdscache/internal/tsql"
+	"github.com/tdscache/tdscache/internal/sql/engine"
+	"github.com/tdscache/tdscache/internal/sql/tsql"
 )
 
 // The steps that all changes to the catalog share. Each one moves the log of what it touches.

@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/tdscache/tdscache/internal/engine"
+	"github.com/tdscache/tdscache/internal/sql/engine"
 	"github.com/tdscache/tdscache/tds"
 )
 

@@ -1,8 +1,8 @@
 package demo
 
 import (
-	"github.com/tdscache/tdscache/internal/engine"
-	"github.com/tdscache/tdscache/internal/tsql"
+	"github.com/tdscache/tdscache/internal/sql/engine"
+	"github.com/tdscache/tdscache/internal/sql/tsql"
 )
 
 // What the server says that it is. Drivers choose their behaviour by the program's name and version.

@@ -1,8 +1,8 @@
 package demo
 
 import (
-	"github.com/tdscache/tdscache/internal/engine"
-	"github.com/tdscache/tdscache/internal/tsql"
+	"github.com/tdscache/tdscache/internal/sql/engine"
+	"github.com/tdscache/tdscache/internal/sql/tsql"
 )
 
 // moduleObject returns the new or altered object of a CREATE or ALTER, with the parts that all modules have.

@@ -3,8 +3,8 @@ package demo
 import (
 	"sync"
 
-	"github.com/tdscache/tdscache/internal/engine"
-	"github.com/tdscache/tdscache/internal/tsql"
+	"github.com/tdscache/tdscache/internal/sql/engine"
+	"github.com/tdscache/tdscache/internal/sql/tsql"
 )
 
 // Bounds on what is kept of parsing and compiling. Each store is emptied when it is full.

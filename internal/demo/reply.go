@@ -4,7 +4,7 @@ import (
 	"encoding/binary"
 	"io"
 
-	"github.com/tdscache/tdscache/internal/engine"
+	"github.com/tdscache/tdscache/internal/sql/engine"
 	"github.com/tdscache/tdscache/tds"
 )
 

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tdscache/tdscache/internal/engine"
+	"github.com/tdscache/tdscache/internal/sql/engine"
 )
 
 // identity is who a session acts as. EXECUTE AS USER sets database and user, and confines it to that database.

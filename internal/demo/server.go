@@ -17,7 +17,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tdscache/tdscache/internal/certs"
+	"github.com/tdscache/tdscache/internal/wire/certs"
 )
 
 const (

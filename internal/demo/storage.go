@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tdscache/tdscache/internal/engine"
+	"github.com/tdscache/tdscache/internal/sql/engine"
 )
 
 // The SQLite text that keeps a table. Foreign keys and Change Tracking are triggers, because

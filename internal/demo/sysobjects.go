@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tdscache/tdscache/internal/engine"
-	"github.com/tdscache/tdscache/internal/tsql"
+	"github.com/tdscache/tdscache/internal/sql/engine"
+	"github.com/tdscache/tdscache/internal/sql/tsql"
 )
 
 const objectColumns = `name name, object_id int, principal_id int, schema_id int, parent_object_id int, type char2, type_desc name,

@@ -3,7 +3,7 @@ package demo
 import (
 	"slices"
 
-	"github.com/tdscache/tdscache/internal/engine"
+	"github.com/tdscache/tdscache/internal/sql/engine"
 )
 
 const (

@@ -4,8 +4,8 @@ import (
 	"runtime"
 	"time"
 
-	"github.com/tdscache/tdscache/internal/engine"
-	"github.com/tdscache/tdscache/internal/tsql"
+	"github.com/tdscache/tdscache/internal/sql/engine"
+	"github.com/tdscache/tdscache/internal/sql/tsql"
 )
 
 const compatibilityLevel = 160

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tdscache/tdscache/internal/engine"
+	"github.com/tdscache/tdscache/internal/sql/engine"
 )
 
 // systemView is a catalog view or a management view or function. Its rows are computed whenever it is read.

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/tdscache/tdscache/internal/engine"
-	"github.com/tdscache/tdscache/internal/tsql"
+	"github.com/tdscache/tdscache/internal/sql/engine"
+	"github.com/tdscache/tdscache/internal/sql/tsql"
 )
 
 func (s *session) newTable(name tsql.ObjectName) (*object, error) {

@@ -1,0 +1,104 @@
+package catalog
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+
+	"github.com/tdscache/tdscache/internal/backend/dsn"
+)
+
+// factConnections bounds a database's connections besides the one for its pulse.
+const factConnections = 4
+
+// A Monitor reads a backend's catalogs as the login of its connection string. It is safe for
+// concurrent use, and connects only when asked something.
+type Monitor struct {
+	backend dsn.Backend
+	dialect atomic.Pointer[dialect]
+
+	mu        sync.Mutex
+	databases map[string]*Database
+	closed    bool
+}
+
+// A Database is the monitor's view of one database.
+type Database struct {
+	// The pulse has a connection of its own, so that it never waits behind another question.
+	pulses, facts *pool
+	memory        atomic.Pointer[memory]
+}
+
+// memory is what is remembered between calls. It lasts for one incarnation, and a call that
+// began in an earlier one writes only to that one's.
+type memory struct {
+	incarnation string
+
+	mu      sync.Mutex
+	counts  map[int64]count
+	cursors map[int64]cursor
+}
+
+func newMemory(incarnation string) *memory {
+	return &memory{incarnation: incarnation, counts: map[int64]count{}, cursors: map[int64]cursor{}}
+}
+
+// Open returns a monitor for the backend.
+func Open(backend dsn.Backend) *Monitor {
+	return &Monitor{backend: backend, databases: map[string]*Database{}}
+}
+
+// Close ends every connection, and any query that is running.
+func (m *Monitor) Close() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.closed = true
+	for _, d := range m.databases {
+		d.close()
+	}
+}
+
+// Database returns the monitor's view of a database. An empty name is the login's own.
+func (m *Monitor) Database(name string) *Database {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	d := m.databases[name]
+	if d == nil {
+		d = &Database{pulses: newPool(m.backend, name, 1), facts: newPool(m.backend, name, factConnections)}
+		d.pulses.keepsAnonymous = true
+		d.memory.Store(newMemory(""))
+		m.databases[name] = d
+	}
+	if m.closed {
+		d.close()
+	}
+	return d
+}
+
+func (d *Database) close() {
+	d.pulses.close()
+	d.facts.close()
+}
+
+// Platform says what the backend is. Only the first call that succeeds asks it.
+func (m *Monitor) Platform(ctx context.Context) (Platform, error) {
+	if known := m.dialect.Load(); known != nil {
+		return known.platform, nil
+	}
+	return with(ctx, m.Database("").facts, func(c *conn) (Platform, error) {
+		m.dialect.Store(c.dialect)
+		return c.platform, nil
+	})
+}
+
+// Databases lists the online databases that the monitor may enter, system databases included.
+func (m *Monitor) Databases(ctx context.Context) ([]string, error) {
+	return with(ctx, m.Database("").facts, func(c *conn) ([]string, error) {
+		var names []string
+		r := ask(ctx, c, c.databases)
+		for range r.rows() {
+			names = append(names, r.text())
+		}
+		return names, r.end()
+	})
+}

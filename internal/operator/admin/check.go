@@ -1,0 +1,157 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/microsoft/go-mssqldb/msdsn"
+
+	"github.com/tdscache/tdscache/eligibility"
+	"github.com/tdscache/tdscache/internal/backend/catalog"
+	"github.com/tdscache/tdscache/internal/backend/dsn"
+	"github.com/tdscache/tdscache/invalidation"
+)
+
+// databasesAtOnce bounds the load of a check on a server with many databases.
+const databasesAtOnce = 8
+
+var systemDatabases = []string{"master", "model", "msdb", "tempdb"}
+
+// ErrMissed means that a change source did not notice a change, and must not be used on this server.
+var ErrMissed = errors.New("a change source missed a change")
+
+// Settings are those that the proxy would have for one database.
+type Settings struct {
+	Policy       eligibility.Policy
+	Changes      invalidation.Source
+	MaxStaleness time.Duration
+}
+
+// CheckOptions say what to check.
+type CheckOptions struct {
+	// Databases defaults to every user database.
+	Databases []string
+	// Settings gives a database's. Without it they are all zero.
+	Settings func(database string) Settings
+	// Listen is the proxy's host:port, for the setspn line.
+	Listen string
+	// Watch is how long tokens are watched, to see how often they move.
+	Watch time.Duration
+	// Prove tries every source on scratch tables: in the Databases, or else in the connection
+	// string's database, or else in the first one.
+	Prove bool
+	JSON  bool
+}
+
+// Check prints what the proxy would make of a backend. Without Prove it changes nothing. It
+// fails if the backend cannot be reached, or if a proof could not run or found ErrMissed.
+func Check(ctx context.Context, backend dsn.Backend, options CheckOptions, w io.Writer) error {
+	monitor := catalog.Open(backend)
+	defer monitor.Close()
+	platform, err := monitor.Platform(ctx)
+	if err != nil {
+		return err
+	}
+	c := checker{CheckOptions: options, backend: backend, monitor: monitor, platform: platform}
+	report := Report{Backend: backend.String(), Platform: platform.String(), Warnings: c.warnings(), SetSPN: c.setSPN()}
+	if report.Databases, err = c.databases(ctx); err != nil {
+		return err
+	}
+	if options.Prove {
+		err = c.proveAll(ctx, report.Databases)
+	}
+	return errors.Join(err, ctx.Err(), report.write(w, options.JSON))
+}
+
+type checker struct {
+	CheckOptions
+	own      Settings // of the database being inspected
+	backend  dsn.Backend
+	monitor  *catalog.Monitor
+	platform catalog.Platform
+}
+
+func (c checker) warnings() []string {
+	var warnings []string
+	if config := c.backend.Config; config.Encryption == msdsn.EncryptionOff || config.Encryption == msdsn.EncryptionDisabled {
+		warnings = append(warnings, "The monitor's connection need not be encrypted: add encrypt=true to the connection string.")
+	} else if config.TrustServerCertificate {
+		warnings = append(warnings, "The backend's certificate is not verified, because of TrustServerCertificate.")
+	}
+	if c.platform != catalog.Babelfish {
+		warnings = append(warnings, "A hit is not audited by the backend. Audit settings outside the database may be hidden from the monitor.")
+	}
+	return warnings
+}
+
+// setSPN registers the proxy's name to the backend's account, because it is the backend that opens the ticket.
+func (c checker) setSPN() string {
+	host, port, err := net.SplitHostPort(c.Listen)
+	if err != nil || c.platform != catalog.SQLServer {
+		return ""
+	}
+	if host == "" || host == "localhost" || net.ParseIP(host) != nil {
+		name, _ := os.Hostname()
+		host = cmp.Or(name, "HOST")
+	}
+	if !strings.Contains(host, ".") {
+		host += ".YOUR.DOMAIN"
+	}
+	return fmt.Sprintf(`setspn -S MSSQLSvc/%s:%s DOMAIN\SQL_SERVER_SERVICE_ACCOUNT`, host, port)
+}
+
+func (c checker) databases(ctx context.Context) ([]DatabaseReport, error) {
+	locked, err := c.monitor.LockedOut(ctx)
+	if err != nil {
+		return nil, err
+	}
+	names := c.Databases
+	if len(names) == 0 {
+		if names, err = c.monitor.Databases(ctx); err != nil {
+			return nil, err
+		}
+		names = slices.DeleteFunc(slices.AppendSeq(names, maps.Keys(locked)), func(name string) bool {
+			return slices.Contains(systemDatabases, name) && !strings.EqualFold(name, c.backend.Config.Database)
+		})
+		slices.Sort(names)
+	}
+	reports := make([]DatabaseReport, len(names))
+	var group sync.WaitGroup
+	slots := make(chan struct{}, databasesAtOnce)
+	for i, name := range names {
+		report := &reports[i]
+		if report.Name, report.Grants = name, locked[name]; report.Grants != nil {
+			report.Error = "the monitor may not enter it"
+			continue
+		}
+		slots <- struct{}{}
+		group.Go(func() {
+			defer func() { <-slots }()
+			if err := c.inspect(ctx, report); err != nil {
+				report.Error = err.Error()
+			}
+		})
+	}
+	group.Wait()
+	return reports, nil
+}
+
+func (r Report) write(w io.Writer, asJSON bool) error {
+	if !asJSON {
+		return r.print(w)
+	}
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(r)
+}

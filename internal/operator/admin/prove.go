@@ -1,0 +1,138 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/tdscache/tdscache/internal/backend/catalog"
+	"github.com/tdscache/tdscache/invalidation"
+)
+
+var provable = []invalidation.Source{invalidation.Log, invalidation.ChangeTracking, invalidation.Counters, invalidation.VersionTable}
+
+func (c checker) proveAll(ctx context.Context, reports []DatabaseReport) error {
+	if len(c.Databases) == 0 {
+		i := slices.IndexFunc(reports, func(r DatabaseReport) bool {
+			return strings.EqualFold(r.Name, c.backend.Config.Database) || c.backend.Config.Database == "" && r.Error == ""
+		})
+		if i < 0 {
+			return errors.New("there is no database to prove anything in")
+		}
+		reports = reports[i : i+1]
+	}
+	var failures []error
+	for i := range reports {
+		if err := c.proveDatabase(ctx, &reports[i]); err != nil {
+			failures = append(failures, fmt.Errorf("proof in %s: %w", reports[i].Name, err))
+		}
+	}
+	return errors.Join(failures...)
+}
+
+func (c checker) proveDatabase(ctx context.Context, report *DatabaseReport) error {
+	db := c.monitor.Database(report.Name)
+	survey, err := db.Survey(ctx, 0)
+	if err != nil {
+		return err
+	}
+	var missed error
+	for _, source := range provable {
+		proof := Proof{Source: source, Note: c.obstacle(source, survey, report.LogUnavailable)}
+		if proof.Note == "" {
+			err = c.proveSource(ctx, report.Name, &proof)
+		}
+		report.Proofs = append(report.Proofs, proof)
+		if slices.ContainsFunc(proof.Trials, func(t Trial) bool { return t.Outcome == Missed }) {
+			missed = errors.Join(missed, fmt.Errorf("%w: %s", ErrMissed, source))
+		}
+		if err != nil {
+			break
+		}
+	}
+	return errors.Join(missed, err)
+}
+
+// obstacle says why a source cannot be tried. A proof changes no setting of the database.
+func (c checker) obstacle(source invalidation.Source, survey catalog.Survey, logUnavailable string) string {
+	switch {
+	case source == invalidation.VersionTable, source == invalidation.Log && logUnavailable == "":
+		return ""
+	case source == invalidation.Log:
+		return "not tried: there is no log token"
+	case !survey.CanTrack:
+		return "not tried: " + c.platform.String() + " does not have it"
+	case source == invalidation.ChangeTracking && !survey.Tracking:
+		return "not tried: it is off in this database; see tdscache track"
+	}
+	return ""
+}
+
+// proveSource gives each source a table of its own, because preparing one moves the others' tokens.
+func (c checker) proveSource(ctx context.Context, database string, proof *Proof) (err error) {
+	s, err := c.openScratch(ctx, database, proof.Source)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, s.remove(ctx)) }()
+	if err := s.create(ctx); err != nil {
+		return fmt.Errorf("--prove needs a login that may create tables: %w", err)
+	}
+	return s.prove(ctx, proof)
+}
+
+// A reading is what the proxy would know before a fill.
+type reading struct {
+	token string
+	// rights moves when a permission may have changed. It is empty where nothing does.
+	rights string
+	// busy says that a fill would not be stored.
+	busy bool
+	// early says that the token moves before a commit, and so vouches for dirty reads.
+	early bool
+}
+
+func (s *scratch) read(ctx context.Context) (reading, error) {
+	pulse, err := s.catalog.Pulse(ctx)
+	if err != nil {
+		return reading{}, err
+	}
+	r := reading{token: pulse.Data, rights: pulse.Data, early: s.source == invalidation.Counters}
+	if s.source == invalidation.Log {
+		if r.early = pulse.NeedsGate; r.early {
+			r.busy, err = s.catalog.WritersInFlight(ctx)
+		}
+		return r, err
+	}
+	closure, err := s.catalog.Describe(ctx, []int64{s.table.ID}, 0)
+	if err != nil {
+		return r, err
+	}
+	versions, err := readVersions(ctx, s.catalog, s.source, closure.Tables)
+	version, covered := versions[s.table.ID]
+	if err == nil && !covered {
+		err = fmt.Errorf("%s does not cover the scratch table", s.source)
+	}
+	r.token, r.busy = fmt.Sprintf("%x %s", closure.Fingerprint, version.Token), version.Busy
+	return r, err
+}
+
+func (s *scratch) prove(ctx context.Context, proof *Proof) error {
+	for _, change := range s.changes() {
+		trial, err := s.try(ctx, change)
+		if err != nil {
+			return fmt.Errorf("%s, %s: %w", s.source, change.name, err)
+		}
+		proof.Trials = append(proof.Trials, trial)
+	}
+	switch s.source {
+	case invalidation.VersionTable:
+		proof.Note = "each write raised the version, as a load job must; one that does not is never noticed"
+	case invalidation.Log:
+		proof.Note = "other writes move this token too, so the proof is strongest on a quiet database"
+	default:
+	}
+	return nil
+}

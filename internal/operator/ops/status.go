@@ -1,0 +1,60 @@
+package ops
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/tdscache/tdscache/internal/operator/insights"
+	"github.com/tdscache/tdscache/internal/operator/vitals"
+)
+
+type status struct {
+	Version       string    `json:"version"`
+	Started       time.Time `json:"started"`
+	UptimeSeconds int64     `json:"uptime_seconds"`
+	vitals.Status
+	Sessions int           `json:"sessions"`
+	Requests requestCounts `json:"requests"`
+	SavedMS  float64       `json:"backend_time_saved_ms"`
+	Observed *observed     `json:"observed,omitempty"`
+	History  historyStatus `json:"history"`
+}
+
+type requestCounts struct {
+	Hit           int64 `json:"hit"`
+	Miss          int64 `json:"miss"`
+	NotApplicable int64 `json:"not_applicable"`
+}
+
+type observed struct {
+	Hits        int64   `json:"hits"`
+	Differences int64   `json:"differences"`
+	SavedMS     float64 `json:"backend_time_saved_ms"`
+}
+
+type historyStatus struct {
+	Bytes   int64 `json:"bytes"`
+	Dropped int64 `json:"rows_dropped"`
+	Durable bool  `json:"durable"`
+}
+
+func (s *Site) serveStatus(w http.ResponseWriter, _ *http.Request) {
+	snapshot := s.vitals.History.Snapshot()
+	_ = answer(w, http.StatusOK).Encode(s.status(&snapshot))
+}
+
+func (s *Site) status(snapshot *insights.Snapshot) status {
+	outcomes := &snapshot.Outcomes
+	now := status{
+		Version: s.options.Version, Started: snapshot.Started.UTC(), UptimeSeconds: int64(time.Since(snapshot.Started).Seconds()),
+		Status: s.vitals.Status(), Sessions: snapshot.OpenSessions, SavedMS: milliseconds(snapshot.Saved),
+		Requests: requestCounts{outcomes[insights.Hit].Count, outcomes[insights.Created].Count, outcomes[insights.NotApplicable].Count},
+		History:  historyStatus{snapshot.HistoryBytes, snapshot.Dropped, snapshot.Durable},
+	}
+	if now.Observe {
+		now.Observed = &observed{snapshot.WouldHaveHit, snapshot.AnswersDiffered, milliseconds(snapshot.WouldHaveSaved)}
+	}
+	return now
+}
+
+func milliseconds(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }

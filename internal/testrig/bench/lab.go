@@ -1,0 +1,159 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/tdscache/tdscache/internal/testrig/tdstest"
+)
+
+// lab is the scratch folder and the servers. Each runs in a process of its own.
+type lab struct {
+	ctx       context.Context
+	dir       string
+	tdscache  string
+	warehouse string // the backend's address
+	processes []*exec.Cmd
+}
+
+func openLab(ctx context.Context) (l *lab, err error) {
+	l = &lab{ctx: ctx, tdscache: *program, warehouse: freeAddress()}
+	if l.dir, err = os.MkdirTemp("", "tdscache-bench"); err != nil {
+		return nil, err
+	}
+	err = os.Chmod(l.dir, 0o711) // PostgreSQL may run as another user
+	if err == nil && l.tdscache == "" {
+		l.tdscache = filepath.Join(l.dir, "tdscache")
+		err = finish(exec.CommandContext(ctx, "go", "build", "-o", l.tdscache, "github.com/tdscache/tdscache/cmd/tdscache"))
+	}
+	if err == nil {
+		unused := freeAddress() // the demo's own proxy, which answers once the rows are there
+		_, err = l.start(unused, exec.Command(l.tdscache, "demo", "--backend-listen", l.warehouse, "--listen", unused, "--http", "", "--data-dir", l.newDir()))
+		if err == nil {
+			_, err = once(unused, "SELECT 1")
+		}
+	}
+	if err != nil {
+		l.close()
+	}
+	return l, err
+}
+
+func (l *lab) close() {
+	l.stopFrom(0)
+	os.RemoveAll(l.dir)
+}
+
+func (l *lab) stopFrom(first int) {
+	for _, process := range slices.Backward(l.processes[first:]) {
+		_ = process.Process.Signal(syscall.SIGINT)
+		_ = process.Wait()
+	}
+	l.processes = l.processes[:first]
+}
+
+func (l *lab) newDir() string {
+	dir, _ := os.MkdirTemp(l.dir, "") // whoever uses it reports a failure
+	return dir
+}
+
+func (l *lab) file(content []byte) (string, error) {
+	path := filepath.Join(l.newDir(), "file")
+	return path, os.WriteFile(path, content, 0o600)
+}
+
+func freeAddress() string {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		panic(err)
+	}
+	defer listener.Close()
+	return listener.Addr().String()
+}
+
+func finish(command *exec.Cmd) error {
+	if output, err := command.CombinedOutput(); err != nil {
+		return fmt.Errorf("%s: %w\n%s", command.Path, err, output)
+	}
+	return nil
+}
+
+// start runs a server, and returns its address once it listens.
+func (l *lab) start(address string, command *exec.Cmd) (string, error) {
+	log, err := os.CreateTemp(l.dir, "log")
+	if err != nil {
+		return "", err
+	}
+	defer log.Close()
+	command.Stdout, command.Stderr = log, log
+	if err := command.Start(); err != nil {
+		return "", err
+	}
+	l.processes = append(l.processes, command)
+	for deadline := time.Now().Add(20 * time.Second); time.Now().Before(deadline) && l.ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
+		if conn, err := net.Dial("tcp", address); err == nil {
+			return address, conn.Close()
+		}
+	}
+	output, _ := os.ReadFile(log.Name())
+	return "", fmt.Errorf("%s does not listen:\n%s", command.Path, output)
+}
+
+func backendDSN(address string) string {
+	return "sqlserver://sa:demo@" + address + "?database=demo&encrypt=disable"
+}
+
+// proxy starts tdscache with its history and metrics on, as they are by default.
+func (l *lab) proxy(backend string, flags ...string) (string, error) {
+	address := freeAddress()
+	args := []string{"serve", "--backend", backendDSN(backend), "--listen", address, "--http", "127.0.0.1:0", "--data-dir", l.newDir()}
+	return l.start(address, exec.Command(l.tdscache, append(args, flags...)...))
+}
+
+// cache starts a proxy before the warehouse, and turns caching on.
+func (l *lab) cache(flags ...string) (string, error) {
+	address, err := l.proxy(l.warehouse, flags...)
+	if err == nil {
+		_, err = once(address, "ALTER DATABASE CURRENT SET RESULT_SET_CACHING ON")
+	}
+	return address, err
+}
+
+var login = tdstest.Options{Password: "demo", Database: "demo"}
+
+// once runs a batch on a connection of its own.
+func once(address, text string) (reply tdstest.Reply, err error) {
+	conn, err := tdstest.Connect(address, login)
+	if err != nil {
+		return reply, err
+	}
+	defer conn.Close()
+	if err = conn.SendBatch(0, text); err == nil {
+		reply, err = conn.Receive()
+	}
+	if err != nil {
+		return reply, err
+	}
+	return reply, reply.Err()
+}
+
+// counters are a proxy's own.
+type counters struct{ hits, misses, probes int64 }
+
+func countersOf(address string) (counters, error) {
+	reply, err := once(address, "SELECT result_hits, result_misses, probes FROM queryinsights.result_cache_stats")
+	if err != nil {
+		return counters{}, err
+	}
+	row := reply.Results[0].Rows[0]
+	return counters{row[0].Int(), row[1].Int(), row[2].Int()}, nil
+}
