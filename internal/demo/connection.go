@@ -113,8 +113,11 @@ func (l *link) answer(messages <-chan message, out io.Writer) (err error) {
 		case m.header.Status&tds.StatusIgnore != 0:
 			r.done(tds.Done{Status: tds.DoneError})
 		default:
-			if err = l.session.handle(m.ctx, m.header, m.payload, r); err == nil && m.ctx.Err() != nil {
-				continue // the acknowledgement ends this reply
+			err = l.session.handle(m.ctx, m.header, m.payload, r)
+			if err == nil && m.ctx.Err() != nil {
+				// A cancelled request ends in a message of its own, and the acknowledgement follows in
+				// another. Microsoft's JDBC driver waits for both.
+				r.done(tds.Done{Status: tds.DoneError})
 			}
 		}
 		if err = errors.Join(err, r.end()); err != nil {

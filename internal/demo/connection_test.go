@@ -127,6 +127,7 @@ func TestAttention(t *testing.T) {
 	} {
 		p.batch(0, endless)
 		p.send(tds.Header{Type: tds.PacketAttention}, nil)
+		p.wantEnding(p.reply(), tds.DoneError)
 		p.wantEnding(p.reply(), tds.DoneAttention)
 	}
 	p.batch(0, "SELECT COUNT(*) FROM notes")
