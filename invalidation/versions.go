@@ -58,8 +58,16 @@ func (t *Tracker) Versions(ctx context.Context, r *Reading, source Source, table
 	return v, nil
 }
 
-// Uncommitted returns the versions for a query that sees uncommitted rows. A source
-// that moves only at a commit cannot vouch for those, so the database's token joins it.
+// With returns versions that also depend on one more token.
+func (v Versions) With(more Version) Versions {
+	v.data = digestOf(string(v.data[:]), more.Token)
+	v.Busy = v.Busy || more.Busy
+	return v
+}
+
+// Uncommitted joins the database's token to sources that move only at a commit.
+//
+// Deprecated: SQL Server's log token does not show uncommitted rows either. Use With, and a token that does.
 func (v Versions) Uncommitted(r *Reading) Versions {
 	if slices.Contains(v.Sources, ChangeTracking) || slices.Contains(v.Sources, VersionTable) {
 		v.data = digestOf(string(v.data[:]), r.pulse.Data)

@@ -83,7 +83,7 @@ func (p *prober) judge(l *lookup) eligibility.Verdict {
 // does neither and no writer is in flight, an entry has just appeared.
 func (ch *channel) miss(j *job, l *lookup, mayWait bool) *resultcache.Fill {
 	j.record.Tables = l.state.TableNames
-	j.record.DatabaseWide = l.versions(l.state, l.reading).DatabaseWide && (l.busy || l.miss == eligibility.TablesChanged)
+	j.record.DatabaseWide = l.versions.DatabaseWide && (l.busy || l.miss == eligibility.TablesChanged)
 	if l.busy {
 		j.record.Verdict = eligibility.Verdict{Rule: eligibility.WriterInFlight}
 		return nil

@@ -41,7 +41,7 @@ func (s *Server) database(name string) *database {
 			d.caching = caching
 		}
 	}
-	d.Database = scope.NewDatabase(s.ctx, s.monitor.Database(name), d.caching.Changes, d.caching.Policy.MinTableRows)
+	d.Database = scope.NewDatabase(s.ctx, s.monitor.Database(name), scope.Options{Source: d.caching.Changes, LargeRows: d.caching.Policy.MinTableRows, TTL: d.caching.TTL})
 	known, _ := s.databases.LoadOrStore(name, d)
 	return known.(*database)
 }

@@ -170,24 +170,24 @@ func (f *fill) verify() eligibility.Verdict {
 	if (f.needs.LocalDate || f.needs.UTCDate) && !f.date.holds(f.server.config.Now()) {
 		return changed("the date turned")
 	}
+	after, err := f.database.Tracker.Probe()
+	if err != nil {
+		return f.server.cannotTell(f.database, eligibility.ProbeFailed, err)
+	}
 	if f.needs.DirtyReads {
-		// The gate too, in case the token does not yet count a write that is still open.
-		if busy, err := f.database.WritersInFlight(); err != nil {
+		unwritten, err := f.judged.scope.StayedUnwritten(f.state, f.versions, after)
+		if err != nil {
 			return f.server.cannotTell(f.database, eligibility.ProbeFailed, err)
-		} else if busy {
-			return changed(mayBeDirty)
+		}
+		if !unwritten {
+			return changed("uncommitted rows may have been read")
 		}
 	}
-	after, err := f.database.Tracker.Probe()
 	switch {
-	case err != nil:
-		return f.server.cannotTell(f.database, eligibility.ProbeFailed, err)
 	case after.Covers(f.reading.Started):
 		return cacheable
 	case !after.SameBackend(f.reading):
 		return changed("the backend restarted")
-	case f.needs.DirtyReads:
-		return changed(mayBeDirty)
 	}
 	switch what, err := f.judged.difference(after); {
 	case err != nil:
@@ -197,8 +197,6 @@ func (f *fill) verify() eligibility.Verdict {
 	}
 	return cacheable
 }
-
-const mayBeDirty = "uncommitted rows may have been read"
 
 func (f *fill) publish(j *job, rows int64, cost time.Duration) {
 	s := f.server

@@ -17,9 +17,10 @@ type lookup struct {
 	reading *invalidation.Reading
 	date    backendDate
 
-	stamp invalidation.Stamp
-	busy  bool               // a write is in flight, so nothing may be stored
-	entry *resultcache.Entry // what the key holds, current or not
+	versions invalidation.Versions // those behind stamp
+	stamp    invalidation.Stamp
+	busy     bool               // a write is in flight, so nothing may be stored
+	entry    *resultcache.Entry // what the key holds, current or not
 	// miss says why entry cannot be served. It is Cacheable on a hit.
 	miss eligibility.Rule
 }
@@ -112,7 +113,11 @@ func (p *prober) evaluate(l *lookup) eligibility.Verdict {
 	if l.state.NoVersions != nil {
 		return s.cannotTell(l.database, eligibility.NoChangeSource, l.state.NoVersions)
 	}
-	l.stamp, l.busy = l.stampOf(s, l.state, l.reading)
+	var err error
+	if l.versions, err = l.versionsAt(l.state, l.reading); err != nil {
+		return s.cannotTell(l.database, eligibility.NoChangeSource, err)
+	}
+	l.stamp, l.busy = l.stampOf(s, l.state, l.versions)
 	l.entry = s.cache.Get(l.key, now)
 	if l.miss = l.whyMiss(s, now); l.miss != eligibility.Cacheable {
 		p.lookBeneath(l)
@@ -164,20 +169,19 @@ func (l *lookup) keyFor(c *call) resultcache.Key {
 	return sha256.Sum256(parts)
 }
 
-func (l *lookup) stampOf(s *Server, state *scope.State, reading *invalidation.Reading) (stamp invalidation.Stamp, busy bool) {
+func (l *lookup) stampOf(s *Server, state *scope.State, versions invalidation.Versions) (stamp invalidation.Stamp, busy bool) {
 	var written invalidation.Moment
 	if l.database.caching.Changes == invalidation.Proxy {
 		written, busy = l.written(s)
 	}
-	versions := l.versions(state, reading)
 	return versions.Stamp(state.Fingerprint, l.voided(), written), busy || versions.Busy
 }
 
-func (l *lookup) versions(state *scope.State, reading *invalidation.Reading) invalidation.Versions {
+func (l *lookup) versionsAt(state *scope.State, reading *invalidation.Reading) (invalidation.Versions, error) {
 	if l.needs.DirtyReads {
-		return state.Versions.Uncommitted(reading)
+		return l.access.Scope.Uncommitted(state, reading)
 	}
-	return state.Versions
+	return state.Versions, nil
 }
 
 func (l *lookup) written(s *Server) (last invalidation.Moment, open bool) {

@@ -41,7 +41,11 @@ func (f *fill) changedSinceLookup() bool {
 	if err != nil {
 		return false
 	}
-	stamp, _ := f.stampOf(f.server, state, after)
+	versions, err := f.versionsAt(state, after)
+	if err != nil {
+		return false
+	}
+	stamp, _ := f.stampOf(f.server, state, versions)
 	return stamp != f.stamp
 }
 

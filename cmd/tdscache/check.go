@@ -44,7 +44,7 @@ func (in *invocation) settings(general cachingFlags) (func(database string) admi
 			}
 		}
 		caching := flags.config()
-		return admin.Settings{Policy: caching.Policy, Changes: caching.Changes, MaxStaleness: caching.MaxStaleness}
+		return admin.Settings{Policy: caching.Policy, Changes: caching.Changes, MaxStaleness: caching.MaxStaleness, TTL: caching.TTL}
 	}, err
 }
 

@@ -113,24 +113,21 @@ func TestDirtyReadBesideAnOpenWrite(t *testing.T) {
 	}
 }
 
-// The token may not yet count a write that is open, which the shim plays by having the gate alone report one.
+// A write that changes no row moves no log, and leaves only its statement's count and its lock.
 func TestDirtyFillAsksTheGateAfterwards(t *testing.T) {
 	const query = "SELECT SUM(amount) AS marked FROM dbo.sales WITH (NOLOCK)"
 	bed := newBed(t, nil)
 	if bed.Platform == testbed.Babelfish {
 		t.Skip("Babelfish has no dirty reads")
 	}
-	s, held := bed.Session(t), bed.Shim.HoldReply(t, testbed.Marked("AS marked"))
+	s, writer, held := bed.Session(t), bed.Connect(t), bed.Shim.HoldReply(t, testbed.Marked("AS marked"))
 	filled := s.Go(t.Context(), query)
 	held.Wait()
-	endWrite := bed.Shim.OnRequest(func(r *testbed.Request) {
-		const writers = " FROM sys.dm_tran_database_transactions WHERE database_transaction_log_record_count"
-		r.Replace("COUNT(*)"+writers+" > 0", "COUNT(*)+1"+writers+">0")
-	})
+	writer.Exec("BEGIN TRAN", "UPDATE dbo.sales SET amount = 0 WHERE id = -1")
 	held.Release()
 	must(t, (<-filled).Err)
 	s.Recorded(testbed.NotApplicable, eligibility.ChangedDuringFill)
-	endWrite()
+	writer.Exec("ROLLBACK")
 	equal(t, "total", s.Warm(query).Value(), "2100.00")
 }
 

@@ -15,12 +15,16 @@ import (
 // history is what moves in one database as it is written.
 type history struct {
 	records atomic.Int64 // the length of its log
+	flushed atomic.Int64 // how much of the log is on disk
 	version int64        // Change Tracking's; guarded by store.visible
 }
 
-// endLSN spells the end of the log as sys.dm_db_log_stats does.
+// blockRecords is how many log records fill a block, which is then flushed without a commit.
+const blockRecords = 500
+
+// endLSN spells the end of the flushed log as sys.dm_db_log_stats does.
 func (h *history) endLSN() string {
-	n := h.records.Load() + 1
+	n := h.flushed.Load() + 1
 	return fmt.Sprintf("%08X:%08X:%04X", 1+n>>32, n>>8&0xFFFFFF, n&0xFF)
 }
 
@@ -44,6 +48,7 @@ type activity struct {
 	session     int
 	transaction int64
 	began       time.Time
+	committed   bool          // its changes are about to be visible
 	records     map[int]int64 // by database
 	locks       map[int]lock  // by object
 }
@@ -66,6 +71,7 @@ type store struct {
 
 	mu         sync.Mutex
 	writer     activity
+	turns      int64 // numbers the writing transactions
 	commitHook func()
 }
 
@@ -103,7 +109,7 @@ func (st *store) trackingVersion(db *database) int64 {
 }
 
 // takeTurn waits until nobody else is writing. A negative timeout waits for ever.
-func (st *store) takeTurn(ctx context.Context, timeout time.Duration, session int, transaction int64) error {
+func (st *store) takeTurn(ctx context.Context, timeout time.Duration, session int) error {
 	var expired <-chan time.Time
 	if timeout >= 0 {
 		expired = time.After(timeout + time.Millisecond) // a free turn must win over a timeout of 0
@@ -117,7 +123,8 @@ func (st *store) takeTurn(ctx context.Context, timeout time.Duration, session in
 	}
 	st.mu.Lock()
 	defer st.mu.Unlock()
-	st.writer = activity{session, transaction, time.Now().UTC(), map[int]int64{}, map[int]lock{}}
+	st.turns++
+	st.writer = activity{session: session, transaction: st.turns, began: time.Now().UTC(), records: map[int]int64{}, locks: map[int]lock{}}
 	return nil
 }
 
@@ -133,14 +140,22 @@ func (st *store) log(db *database) {
 	st.mu.Lock()
 	defer st.mu.Unlock()
 	st.writer.records[db.id]++
-	db.history.records.Add(1)
+	if db.history.records.Add(1)-db.history.flushed.Load() >= blockRecords {
+		db.history.flush()
+	}
 }
 
-// logOutcome adds the commit or abort record to every log that the writer has touched.
-func (st *store) logOutcome(w *world) {
+func (h *history) flush() { h.flushed.Store(h.records.Load()) }
+
+// logOutcome adds the commit or abort record to every log that the writer has touched. Only a commit
+// waits for the disk, and not in tempdb, which is never recovered.
+func (st *store) logOutcome(w *world, commit bool) {
 	for id := range st.activity().records {
 		if db := w.database(id); db != nil {
 			st.log(db)
+			if commit && id != tempdbID {
+				db.history.flush()
+			}
 		}
 	}
 }
@@ -168,13 +183,17 @@ func (st *store) activity() activity {
 
 // commit makes the writer's work visible. The commit record comes first, as on SQL Server.
 func (st *store) commit(conn *engine.Conn, w *world, tracked map[*history]bool) error {
-	st.logOutcome(w)
+	st.logOutcome(w, true)
 	st.mu.Lock()
 	hook, logged := st.commitHook, len(st.writer.records) > 0
 	st.mu.Unlock()
 	if hook != nil && logged {
 		hook()
 	}
+	// When SQL Server first reports a transaction as committed is not documented, so it comes as late as it can.
+	st.mu.Lock()
+	st.writer.committed = true
+	st.mu.Unlock()
 	st.visible.Lock()
 	defer st.visible.Unlock()
 	if _, err := conn.Exec(context.Background(), "COMMIT"); err != nil {

@@ -42,11 +42,17 @@ var stateViews = []systemView{
 	}},
 	{
 		name: "dm_tran_database_transactions", serverState: true,
-		columns: "transaction_id bigint, database_id int, database_transaction_begin_time datetime, database_transaction_log_record_count bigint",
+		columns: `transaction_id bigint, database_id int, database_transaction_begin_time datetime, database_transaction_log_record_count bigint,
+			database_transaction_state int`,
 		rows: func(q *scan) {
 			writer := q.session.store.activity()
+			const hasLogRecords, committed = 4, 10
+			state := hasLogRecords
+			if writer.committed {
+				state = committed
+			}
 			for database, records := range writer.records {
-				q.row(engine.Int(writer.transaction), number(database), datetime(writer.began), engine.Int(records))
+				q.row(engine.Int(writer.transaction), number(database), datetime(writer.began), engine.Int(records), number(state))
 			}
 		},
 	},

@@ -182,7 +182,7 @@ func (s *session) undoAfter(count int) {
 
 func (s *session) startWriting() error {
 	timeout := time.Duration(s.settings.lockTimeout) * time.Millisecond
-	if err := s.store.takeTurn(s.ctx, timeout, s.spid, int64(s.tx.descriptor)); err != nil {
+	if err := s.store.takeTurn(s.ctx, timeout, s.spid); err != nil {
 		return err
 	}
 	s.tx.writes = writes{writing: true, world: s.store.committed(), tempsBefore: s.temps, tracked: map[*history]bool{}}
@@ -212,7 +212,7 @@ func (s *session) abandonWrites() (err error) {
 		err = s.control("ROLLBACK")
 	}
 	s.undoAfter(0)
-	s.store.logOutcome(s.tx.world)
+	s.store.logOutcome(s.tx.world, false)
 	s.setTemps(s.tx.tempsBefore)
 	s.tx.writes = writes{}
 	s.store.endTurn()

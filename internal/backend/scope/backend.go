@@ -51,13 +51,6 @@ func ReadVersions(ctx context.Context, db *catalog.Database, source invalidation
 	return nil, nil
 }
 
-// WritersInFlight asks the gate now, whatever the database's token says.
-func (d *Database) WritersInFlight() (bool, error) {
-	ctx, cancel := context.WithTimeout(d.ctx, patience)
-	defer cancel()
-	return d.catalog.WritersInFlight(ctx)
-}
-
 // Reach is a ledger's resolver for this database.
 func (d *Database) Reach(ctx context.Context, names []string) (map[string]invalidation.Reach, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)

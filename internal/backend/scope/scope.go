@@ -44,12 +44,22 @@ type Database struct {
 	Reused, Read atomic.Int64
 }
 
-// NewDatabase follows a database by one change source. Tables are counted up to largeRows.
-func NewDatabase(ctx context.Context, monitor *catalog.Database, source invalidation.Source, largeRows int64) *Database {
+// Options are the operator's settings for one database.
+type Options struct {
+	// Source is the value of --changes.
+	Source invalidation.Source
+	// LargeRows is how far a table's rows are counted where statistics do not tell.
+	LargeRows int64
+	// TTL is the age at which entries expire, or zero. A lakehouse endpoint is cached only with one.
+	TTL time.Duration
+}
+
+// NewDatabase follows the changes of a database until ctx ends.
+func NewDatabase(ctx context.Context, monitor *catalog.Database, options Options) *Database {
 	seen := newSightings()
 	return &Database{
 		Tracker: invalidation.NewTracker(ctx, monitored{monitor, seen}),
-		ctx:     ctx, catalog: monitor, source: source, largeRows: largeRows, sightings: seen,
+		ctx:     ctx, catalog: monitor, source: options.Source, largeRows: options.LargeRows, sightings: seen,
 		scopes: bounded.New(maxScopes, bounded.One[*Scope], nil),
 	}
 }

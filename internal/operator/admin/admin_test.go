@@ -200,7 +200,7 @@ func TestProveNoticesEverythingAndCleansUp(t *testing.T) {
 	for _, proof := range check(t, backendOf(t, b), b.Database, CheckOptions{Prove: true}).Proofs {
 		for _, trial := range proof.Trials {
 			want := Noticed
-			movesEarly := proof.Source == invalidation.Counters || proof.Source == invalidation.Log && b.Platform != testbed.Babelfish
+			movesEarly := proof.Source == invalidation.Counters
 			if !movesEarly && (trial.Change == "write left open" || trial.Change == "rollback during a fill") {
 				want = NotNeeded
 			}

@@ -36,6 +36,7 @@ type Settings struct {
 	Policy       eligibility.Policy
 	Changes      invalidation.Source
 	MaxStaleness time.Duration
+	TTL          time.Duration
 }
 
 // CheckOptions say what to check.

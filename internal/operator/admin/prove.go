@@ -90,7 +90,7 @@ type reading struct {
 	rights string
 	// busy says that a fill would not be stored.
 	busy bool
-	// early says that the token moves before a commit, and so vouches for dirty reads.
+	// early says that the token moves before a commit, and so can show the writes that a dirty read sees.
 	early bool
 }
 
@@ -101,7 +101,7 @@ func (s *scratch) read(ctx context.Context) (reading, error) {
 	}
 	r := reading{token: pulse.Data, rights: pulse.Data, early: s.source == invalidation.Counters}
 	if s.source == invalidation.Log {
-		if r.early = pulse.NeedsGate; r.early {
+		if pulse.NeedsGate {
 			r.busy, err = s.catalog.WritersInFlight(ctx)
 		}
 		return r, err
