@@ -5,7 +5,13 @@ import "github.com/tdscache/tdscache/internal/sql/tsql"
 // Babelfish is asked through PostgreSQL's own catalogs, which every login may read. Its sys views
 // are slow, and those for dependencies, permissions and Change Tracking are always empty.
 var babelfish = dialect{
-	platform:  Babelfish,
+	platform: Babelfish,
+	traits: Traits{
+		PostgreSQLValues: true, PostgreSQLNames: true, LayoutMatters: true,
+		UnannouncedTransactions: true, QueryFixesIsolation: true, SessionsKeepPlans: true,
+		FunctionsWrite: true, NoDirtyReads: true, PrepareDescribes: true,
+		slowParser: true, bindsAtRunTime: true, tellsUnwritten: true,
+	},
 	setup:     sqlServerSetup,
 	databases: databasesSQL,
 	identity:  babelfishIdentity,

@@ -53,6 +53,7 @@ func (p Platform) dialect() *dialect {
 // A dialect is one platform's queries. A query that is empty does not exist there.
 type dialect struct {
 	platform Platform
+	traits   Traits
 
 	// For the monitor.
 	setup, identity string

@@ -104,7 +104,7 @@ func (c *conn) readGraph(ctx context.Context, ids []int64) (g graph, settings st
 		if err := g.readLevel(r, level); err != nil {
 			return nil, "", err
 		}
-		if c.platform == Babelfish {
+		if c.traits.bindsAtRunTime {
 			if err := g.resolveBodies(ctx, c, level); err != nil {
 				return nil, "", err
 			}

@@ -16,7 +16,7 @@ const packedMarker = "packed"
 
 // pack turns SELECTs, separated by semicolons, into one. Names in them must be string literals.
 func (d *dialect) pack(selects string) string {
-	if d.platform != Babelfish {
+	if !d.traits.slowParser {
 		return selects
 	}
 	packed, start, inString := "SELECT '"+packedMarker+"'", 0, false
@@ -33,7 +33,7 @@ func (d *dialect) pack(selects string) string {
 func (d *dialect) ask(ctx context.Context, q Querier, batch string) *reply {
 	r := ask(ctx, q, batch)
 	last := len(r.sets) - 1
-	if d.platform != Babelfish || r.err != nil || last < 0 || len(r.sets[last]) != 1 {
+	if !d.traits.slowParser || r.err != nil || last < 0 || len(r.sets[last]) != 1 {
 		return r
 	}
 	if row := r.sets[last][0]; len(row) > 0 && row[0].String == packedMarker {

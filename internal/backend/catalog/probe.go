@@ -68,7 +68,7 @@ func Probe(ctx context.Context, q Querier, platform Platform, names []string, wi
 	if withSession {
 		answer.Session = facts
 	}
-	facts.Unwritten = platform == Babelfish && r.bool()
+	facts.Unwritten = d.traits.tellsUnwritten && r.bool()
 	if facts.Options&tsql.ImplicitTransactionsBit == 0 || facts.TranCount > 0 {
 		if withSession {
 			facts.read(r.one())

@@ -15,7 +15,11 @@ func warehouse(platform Platform, setup, audited, rows string) dialect {
 }
 
 // Fabric's audit settings are not in its catalog.
-var fabric = warehouse(Fabric, sqlServerAutocommit, "0", `CAST(OBJECTPROPERTYEX(o.object_id, 'Cardinality') AS bigint), NULL, ''`)
+var fabric = func() dialect {
+	d := warehouse(Fabric, sqlServerAutocommit, "0", `CAST(OBJECTPROPERTYEX(o.object_id, 'Cardinality') AS bigint), NULL, ''`)
+	d.traits.HiddenRowFilters = true // OneLake's security roles do that.
+	return d
+}()
 
 var synapse = func() dialect {
 	d := warehouse(Synapse, sqlServerAutocommit, databaseAuditedSQL, `NULL, NULL, ''`)

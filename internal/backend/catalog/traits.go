@@ -1,0 +1,41 @@
+package catalog
+
+// Traits are the ways in which a backend differs from SQL Server, whose Traits are all false.
+// Each platform sets them once, beside its SQL. Code asks for a behaviour, never for a platform.
+type Traits struct {
+	// PostgreSQLValues says that literals and conversions are PostgreSQL's, so that 'now' is
+	// the clock, for example. The rules know this as eligibility.Policy.Babelfish.
+	PostgreSQLValues bool
+	// PostgreSQLNames says that names compare as tsql.BabelfishName has it, under any collation,
+	// and that the target of a write is a table even where a CTE has its name.
+	PostgreSQLNames bool
+	// LayoutMatters says that spacing and comments can change an answer. See tsql.Batch.Layout.
+	LayoutMatters bool
+	// UnannouncedTransactions says that replies do not reliably tell when a transaction begins or
+	// ends. One that a batch begins is not announced, and an inner commit is announced as the last.
+	UnannouncedTransactions bool
+	// QueryFixesIsolation says that a transaction's isolation level cannot be set after its first
+	// query, and a probe is one.
+	QueryFixesIsolation bool
+	// SessionsKeepPlans says that a session keeps the plan of a routine or a prepared statement,
+	// and with it the meaning that the text had under the settings of its first run.
+	SessionsKeepPlans bool
+	// FunctionsWrite says that a function can change tables, also when a view calls it.
+	FunctionsWrite bool
+	// NoDirtyReads says that NOLOCK and READ UNCOMMITTED see committed rows only.
+	NoDirtyReads bool
+	// PrepareDescribes says that sp_prepare describes the result of a lone statement, and can fail at that.
+	PrepareDescribes bool
+	// HiddenRowFilters says that rows can be filtered for each user without a trace in the catalog.
+	HiddenRowFilters bool
+
+	// slowParser says that catalog queries must be packed. See pack.
+	slowParser bool
+	// bindsAtRunTime says that the catalog does not record what a routine refers to.
+	bindsAtRunTime bool
+	// tellsUnwritten says that a session can tell whether its transaction has written.
+	tellsUnwritten bool
+}
+
+// Traits returns the platform's traits, which the caller must not change.
+func (p Platform) Traits() *Traits { return &p.dialect().traits }
