@@ -153,9 +153,10 @@ func (st *Store) execute(r *reader, q Query, begin func([]engine.Column), sink f
 	}
 	defer conn.Close()
 	// Sorts must not spill query text into files.
-	if err := errors.Join(conn.Script(r.ctx, "PRAGMA temp_store = MEMORY"), conn.LimitMemory(st.limits.workBytes)); err != nil {
+	if err := conn.Script(r.ctx, "PRAGMA temp_store = MEMORY"); err != nil {
 		return err
 	}
+	conn.LimitMemory(st.limits.workBytes)
 	begin(statement.Columns)
 	_, err = statement.Run(r.ctx, conn, sink)
 	if e, ok := errors.AsType[*engine.Error](err); ok && e.Number == engine.NumberNoMemory {

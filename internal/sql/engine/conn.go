@@ -11,6 +11,8 @@ import (
 
 	"modernc.org/libc"
 	sqlite3 "modernc.org/sqlite/lib"
+
+	"github.com/tdscache/tdscache/internal/sql/engine/memlimit"
 )
 
 // Conn is one SQLite connection, for one goroutine at a time. Its callbacks may use it again.
@@ -30,9 +32,6 @@ type Conn struct {
 	defined  []rowFunc
 	scans    map[uintptr]*openScan
 	onChange func(Change)
-
-	memoryLimited bool
-	memoryLeft    int64
 }
 
 // The statement cache is emptied when it outgrows either bound.
@@ -70,7 +69,6 @@ var patchSQLite = sync.OnceFunc(sqlite3.PatchIssue199)
 // Open opens or creates a SQLite database: a path, a file: URI or ":memory:". Set pragmas with Exec.
 func Open(path string) (*Conn, error) {
 	patchSQLite()
-	wrapAllocator()
 	c := &Conn{tls: libc.NewTLS(), idle: map[string]uintptr{}, scans: map[uintptr]*openScan{}, ctx: context.Background()}
 	setHandle(c.tls, c)
 	const flags = sqlite3.SQLITE_OPEN_READWRITE | sqlite3.SQLITE_OPEN_CREATE | sqlite3.SQLITE_OPEN_URI |
@@ -97,6 +95,7 @@ func (c *Conn) Close() error {
 	c.dropIdle()
 	err := c.check(sqlite3.Xsqlite3_close_v2(c.tls, c.db))
 	setHandle(c.tls, nil)
+	memlimit.Remove(c.tls)
 	c.tls.Close()
 	c.tls = nil
 	return err
