@@ -39,6 +39,11 @@ func Demo(t testing.TB, flags ...string) (*Proxy, *Backend) {
 	return p, p.backend
 }
 
+// Embedding stands for a proxy that the test runs in its own process. It has no Process and no status site.
+func (b *Backend) Embedding(t testing.TB, listen string) *Proxy {
+	return &Proxy{Listen: listen, backend: b, owner: t}
+}
+
 const anyPort = "127.0.0.1:0"
 
 func newProxy(t testing.TB, args []string) *Proxy {
