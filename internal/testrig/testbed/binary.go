@@ -26,6 +26,9 @@ func Main(m *testing.M) {
 }
 
 var build = sync.OnceValues(func() (string, error) {
+	if ready := os.Getenv("TDSCACHE_TEST_BINARY"); ready != "" {
+		return exec.LookPath(ready)
+	}
 	if buildDir == "" {
 		return "", fmt.Errorf("TestMain must call testbed.Main")
 	}
@@ -64,6 +67,7 @@ func underRace() bool {
 }
 
 // Binary is the path of tdscache, built once, with the race detector if the tests have it.
+// TDSCACHE_TEST_BINARY names a ready one instead, such as an older release that a new test must fail on.
 func Binary(t testing.TB) string {
 	t.Helper()
 	path, err := build()
