@@ -281,6 +281,7 @@ func TestStorm(t *testing.T) {
 	for _, source := range testbed.Sources {
 		run(string(source), testbed.Storm{Source: source}, 1)
 	}
+	run("unrelated writes", testbed.Storm{Source: testbed.Tracking, Bystander: true}, 1)
 	run("bounded", testbed.Storm{Source: testbed.Auto, MaxStaleness: 30 * time.Millisecond}, 1)
 	run("two proxies", testbed.Storm{Source: testbed.Auto}, 2)
 }

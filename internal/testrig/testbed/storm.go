@@ -28,6 +28,9 @@ type Storm struct {
 	Source Source
 	// ReadsPerWrite paces each writer by the readers, so that the share of hits does not depend on the machine. Zero is 150.
 	ReadsPerWrite int64
+	// Bystander adds a writer of a table that nobody reads, at four times the pace of the others.
+	// The share of hits then shows whether the source tells tables apart.
+	Bystander bool
 	// MaxStaleness is the proxies' own setting.
 	MaxStaleness time.Duration
 	// Meanwhile, if set, disturbs the storm, which lasts until it has returned. It may kill the Mortals.
@@ -38,6 +41,8 @@ type Storm struct {
 // Tally is what a storm saw.
 type Tally struct {
 	Reads, Hits, Stale, Writes int64
+	// Unrelated counts the bystander's statements, which are not among Writes.
+	Unrelated int64
 }
 
 // Prepare creates the storm's tables, and returns the flags that its proxies need.
@@ -45,8 +50,12 @@ func (s Storm) Prepare(t testing.TB, b *Backend) (flags []string) {
 	t.Helper()
 	var names []string
 	for i := range stormTables {
-		name := stormTable(i)
-		names = append(names, name)
+		names = append(names, stormTable(i))
+	}
+	if s.Bystander {
+		names = append(names, asideTable)
+	}
+	for _, name := range names {
 		b.Exec(t, "CREATE TABLE dbo."+name+" (id int NOT NULL PRIMARY KEY, n bigint NOT NULL)", "INSERT INTO dbo."+name+" (id, n) VALUES (1, 0)")
 	}
 	b.Install(t, s.Source, names...)
@@ -64,6 +73,9 @@ type tempest struct {
 	stop   context.CancelFunc
 	gauges [stormTables]gauge
 
+	asidePace   chan struct{}
+	asideWrites atomic.Int64
+
 	reads, hits, stale, writes atomic.Int64
 	disturbing                 atomic.Bool
 }
@@ -72,7 +84,7 @@ type tempest struct {
 // The beds share one backend.
 func (s Storm) Run(t testing.TB, beds ...*Bed) Tally {
 	t.Helper()
-	run := &tempest{Storm: s, t: t, beds: beds}
+	run := &tempest{Storm: s, t: t, beds: beds, asidePace: make(chan struct{}, 1)}
 	run.ctx, run.stop = context.WithCancel(t.Context())
 	if warehouse := beds[0].Warehouse; warehouse != nil {
 		// Fills get time to fall between a commit's log record and its visibility.
@@ -95,6 +107,9 @@ func (s Storm) Run(t testing.TB, beds ...*Bed) Tally {
 			crew.Go(func() { run.end(run.reader(bed.Backend, bed.Through, atBeds, random)) })
 		}
 	}
+	if s.Bystander {
+		crew.Go(func() { run.end(run.bystander(rand.New(rand.NewPCG(s.Seed, ^uint64(0))))) })
+	}
 	for i, m := range slices.Repeat(s.Mortals, stormReaders) {
 		crew.Go(func() { run.end(run.mortalReader(m, rand.New(rand.NewPCG(^s.Seed, uint64(i))))) })
 	}
@@ -103,7 +118,7 @@ func (s Storm) Run(t testing.TB, beds ...*Bed) Tally {
 		run.disturbing.Store(false)
 	}
 	crew.Wait()
-	tally := Tally{run.reads.Load(), run.hits.Load(), run.stale.Load(), run.writes.Load()}
+	tally := Tally{run.reads.Load(), run.hits.Load(), run.stale.Load(), run.writes.Load(), run.asideWrites.Load()}
 	t.Logf("seed %d: %+v", s.Seed, tally)
 	if tally.Stale > 0 || tally.Hits*2 < tally.Reads || tally.Writes == 0 {
 		t.Errorf("want writes, no stale read, and at least half hits")
@@ -140,11 +155,12 @@ func (s *tempest) read(c *Conn, g *gauge, at vantage) error {
 	}
 	// The writers take turns, half a period apart.
 	period := cmp.Or(s.ReadsPerWrite, 150) / stormTables
-	if count := s.reads.Add(1); count%period == 0 {
-		select {
-		case s.gauges[count/period%stormTables].pace <- struct{}{}:
-		default:
-		}
+	count := s.reads.Add(1)
+	if count%period == 0 {
+		nudge(s.gauges[count/period%stormTables].pace)
+	}
+	if count%max(period/2, 1) == 0 {
+		nudge(s.asidePace)
 	}
 	return nil
 }
