@@ -76,7 +76,7 @@ func (s *session) alterColumn(o *object, def *tsql.ColumnDef) error {
 		return errDependent(name, old)
 	}
 	c := o.editColumn(old)
-	c.typ, c.nullable, c.collation = typ, !def.NotNull, def.Collation
+	c.typ, c.textType, c.nullable, c.collation = typ, textTypes[def.Type.Name], !def.NotNull, def.Collation
 	s.put(o)
 	return s.rewriteColumn(o, c, func(d engine.Datum) (engine.Datum, error) {
 		if d.IsNull() && !c.nullable {
@@ -185,8 +185,8 @@ func (s *session) disableTracking(o *object) error {
 	return s.script(o.triggersSQL() + o.dropChangesSQL())
 }
 
-// truncate empties a table as SQL Server does: the log and the row count move, but the index counters and
-// modify_date do not, and Change Tracking only forgets what came before.
+// truncate empties a table as SQL Server does: the log and the row count move, the leaf counts start
+// again, the usage statistics and modify_date stay, and Change Tracking only forgets what came before.
 func (s *session) truncate(st *tsql.Truncate) error {
 	old, err := s.alterable(st.Table, 4701, kindTable)
 	switch {
@@ -204,6 +204,8 @@ func (s *session) truncate(st *tsql.Truncate) error {
 		sql += o.createChangesSQL()
 	}
 	s.put(&o)
+	o.counters.evict()
+	o.counters.trackedChanges.Store(0)
 	rows, identities := o.counters.rows.Swap(0), o.counters.identities.Swap(0)
 	if s.tx.writing {
 		s.tx.undo = append(s.tx.undo, func() {

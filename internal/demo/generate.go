@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -36,6 +37,9 @@ CREATE TABLE dbo.stores (id int PRIMARY KEY, name nvarchar(50) NOT NULL, region 
 CREATE TABLE dbo.customers (id int PRIMARY KEY, name nvarchar(50) NOT NULL, segment nvarchar(30) NOT NULL);
 CREATE TABLE dbo.dates (date date PRIMARY KEY, year int NOT NULL, quarter int NOT NULL, month int NOT NULL, day int NOT NULL);
 CREATE TABLE dbo.notes (id int PRIMARY KEY, body nvarchar(400) NULL);`
+
+// untrackedTables have no Change Tracking, like most tables of most databases.
+var untrackedTables = []string{"products", "stores", "dates"}
 
 // generated says how a table's rows follow from their number n, as SQLite text for the stored values.
 type generated struct {
@@ -100,7 +104,9 @@ func (s *session) generate(ctx context.Context, options Options) error {
 			}
 		}
 		o.counters.rows.Store(int64(t.rows))
-		track += "ALTER TABLE " + t.table + " ENABLE CHANGE_TRACKING;"
+		if !slices.Contains(untrackedTables, t.table) {
+			track += "ALTER TABLE " + t.table + " ENABLE CHANGE_TRACKING;"
+		}
 	}
 	if err := s.script("PRAGMA journal_mode = WAL"); err != nil {
 		return err

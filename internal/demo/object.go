@@ -52,6 +52,7 @@ type column struct {
 	id           int
 	name         string
 	typ          engine.Type
+	textType     int // the type's id if it was declared as text, ntext or image, which the engine takes for the max types
 	nullable     bool
 	collation    string
 	defaultValue tsql.Expr

@@ -120,7 +120,7 @@ func (s *session) modify(node tsql.Node, compile compiler) error {
 
 func (s *session) runChange(p *plan) (rows int64, err error) {
 	table := p.tables[p.Target]
-	err = s.changeRows(table, func() (err error) {
+	err = s.changeRows(table, p.Verb, func() (err error) {
 		rows, err = s.runPlan(p, nil)
 		return err
 	})

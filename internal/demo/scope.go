@@ -203,6 +203,11 @@ func (s *session) computeRows(relation *engine.Relation, view *systemView, r *ri
 		for _, arg := range request.Args {
 			q.args = append(q.args, arg.Datum)
 		}
+		if view.check != nil {
+			if err := view.check(&q); err != nil {
+				return nil, err
+			}
+		}
 		if view.rows != nil {
 			view.rows(&q)
 		}

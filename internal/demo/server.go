@@ -111,6 +111,26 @@ func (srv *Server) OnCommit(hook func()) {
 	srv.store.commitHook = hook
 }
 
+// EvictMetadata clears every table's leaf counts, as memory pressure may on SQL Server at any time.
+func (srv *Server) EvictMetadata() {
+	for _, o := range srv.store.committed().objects.all() {
+		if o.kind == kindTable {
+			o.counters.evict()
+		}
+	}
+}
+
+// ClearUsage also clears the usage statistics, as SQL Server does when a database is closed or taken
+// offline. That ends the database's connections too, which is left to the caller.
+func (srv *Server) ClearUsage() {
+	srv.EvictMetadata()
+	for _, o := range srv.store.committed().objects.all() {
+		if o.kind == kindTable {
+			o.counters.statements.Store(0)
+		}
+	}
+}
+
 // Close ends every session and removes the data.
 func (srv *Server) Close() error { return srv.close() }
 

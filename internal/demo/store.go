@@ -35,6 +35,14 @@ type counters struct {
 	statements                 atomic.Int64
 	lastStatement              atomic.Int64 // Unix nanoseconds
 	identities                 atomic.Int64 // how many steps its identity column has taken
+	trackedChanges             atomic.Int64 // about how many rows its Change Tracking has recorded
+}
+
+// evict clears the leaf counts, as SQL Server does when a table leaves its metadata cache or is truncated.
+func (c *counters) evict() {
+	c.inserted.Store(0)
+	c.updated.Store(0)
+	c.deleted.Store(0)
 }
 
 // count notes one row, by what it adds to the table's size.
@@ -48,6 +56,7 @@ type activity struct {
 	session     int
 	transaction int64
 	began       time.Time
+	command     string        // of its statement that is running
 	committed   bool          // its changes are about to be visible
 	records     map[int]int64 // by database
 	locks       map[int]lock  // by object
@@ -158,6 +167,12 @@ func (st *store) logOutcome(w *world, commit bool) {
 			}
 		}
 	}
+}
+
+func (st *store) running(command string) {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	st.writer.command = command
 }
 
 func (st *store) lock(o *object, mode string) {

@@ -1,6 +1,7 @@
 package demo
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -62,12 +63,19 @@ var objectViews = []systemView{
 	},
 	{
 		name: "partitions", key: "object_id", columns: "partition_id bigint, object_id int, index_id int, partition_number int, hobt_id bigint, rows bigint",
+		rows: partitionRows,
+	},
+	{
+		name: "internal_tables", key: "parent_id", columns: "object_id int, parent_id int, internal_type tinyint",
 		rows: each(func(q *scan, o *object) {
-			q.row(number(o.id), number(o.id), o.heapOrClustered(), one, number(o.id), engine.Int(o.counters.rows.Load()))
+			const changeTracking = 209
+			if o.tracking != nil {
+				q.row(number(o.id+internalIDs), number(o.id), number(changeTracking))
+			}
 		}, kindTable),
 	},
 	{
-		name: "indexes", key: "object_id", columns: "object_id int, name name, index_id int, is_unique bit, is_primary_key bit, is_unique_constraint bit",
+		name: "indexes", key: "object_id", columns: "object_id int, name name, index_id int, type tinyint, is_unique bit, is_primary_key bit, is_unique_constraint bit",
 		rows: each(indexRows, kindTable),
 	},
 	{
@@ -162,7 +170,7 @@ func maxLength(t engine.Type) engine.Datum {
 
 func columnRows(q *scan, o *object) {
 	for _, c := range o.columns {
-		typeID := number(typeFacts[c.typ.Kind].id)
+		typeID := number(cmp.Or(c.textType, typeFacts[c.typ.Kind].id))
 		q.row(number(o.id), text(c.name), number(c.id), typeID, typeID, maxLength(c.typ), precision(c.typ), number(c.typ.Scale),
 			when(isString(c.typ), text(collationName)), truth(c.nullable), truth(c.identity != nil), zero, zero, zero, null)
 	}
@@ -229,16 +237,34 @@ func references(definition tsql.Node) []tsql.ObjectName {
 	})
 }
 
+// internalIDs is added to a table's id to give that of its record of changes.
+const internalIDs = 1 << 30
+
+func partitionRows(q *scan) {
+	asked := q.id
+	if asked.Int() > internalIDs {
+		q.id = engine.Int(asked.Int() - internalIDs)
+	}
+	each(func(q *scan, o *object) {
+		if asked.Int() < internalIDs {
+			q.row(number(o.id), number(o.id), o.heapOrClustered(), one, number(o.id), engine.Int(o.counters.rows.Load()))
+		}
+		if id := number(o.id + internalIDs); o.tracking != nil && (asked.IsNull() || asked == id) {
+			q.row(id, id, one, one, id, engine.Int(o.counters.trackedChanges.Load()))
+		}
+	}, kindTable)(q)
+}
+
 func indexRows(q *scan, o *object) {
 	if o.primaryKey() == nil {
-		q.row(number(o.id), null, zero, zero, zero, zero)
+		q.row(number(o.id), null, zero, zero, zero, zero, zero)
 	}
 	for i, x := range o.indexes {
 		id := i + 2
 		if x.primary {
 			id = 1
 		}
-		q.row(number(o.id), text(x.name), number(id), truth(x.unique), truth(x.primary), truth(x.constraint && !x.primary))
+		q.row(number(o.id), text(x.name), number(id), number(min(id, 2)), truth(x.unique), truth(x.primary), truth(x.constraint && !x.primary))
 	}
 }
 

@@ -1,7 +1,9 @@
 package demo
 
 import (
+	"maps"
 	"runtime"
+	"slices"
 	"time"
 
 	"github.com/tdscache/tdscache/internal/sql/engine"
@@ -56,6 +58,11 @@ var stateViews = []systemView{
 			}
 		},
 	},
+	{name: "dm_exec_requests", serverState: true, columns: "session_id smallint, command name", rows: func(q *scan) {
+		if writer := q.session.store.activity(); writer.command != "" {
+			q.row(number(writer.session), text(writer.command))
+		}
+	}},
 	{
 		name: "dm_tran_locks", serverState: true,
 		columns: "resource_type name, resource_database_id int, resource_associated_entity_id bigint, request_mode name, request_status name, request_session_id int",
@@ -78,7 +85,7 @@ var stateViews = []systemView{
 		},
 	},
 	{
-		name: "dm_db_index_operational_stats", serverState: true, parameters: 4,
+		name: "dm_db_index_operational_stats", serverState: true, parameters: 4, check: controlsNamedObject,
 		columns: `database_id smallint, object_id int, index_id int, partition_number int,
 			leaf_insert_count bigint, leaf_update_count bigint, leaf_delete_count bigint, leaf_ghost_count bigint`,
 		rows: func(q *scan) {
@@ -91,10 +98,19 @@ var stateViews = []systemView{
 	},
 }
 
-// tables lists the server's tables, narrowed by whichever of the two ids is not NULL.
+// controlsNamedObject is the permission that Microsoft documents for the statistics of one object.
+func controlsNamedObject(q *scan) error {
+	if o := q.world.objects.get(int(q.args[1].Int())); o != nil && !q.session.rightsOver(o).onObject(o, 0, "CONTROL") {
+		return engine.Errorf(297, "The user does not have permission to perform this action.")
+	}
+	return nil
+}
+
+// tables lists the server's tables and the session's temporary ones, narrowed by whichever of the two ids is not NULL.
 func (q *scan) tables(database, id engine.Datum) []*object {
-	candidates := []*object{q.world.objects.get(int(id.Int()))}
+	candidates := []*object{q.session.objectByID(int(id.Int()))}
 	if id.IsNull() {
+		candidates = slices.AppendSeq(candidates, maps.Values(q.session.temps))
 		for _, o := range q.world.objects.all() {
 			candidates = append(candidates, o)
 		}

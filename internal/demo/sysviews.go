@@ -14,8 +14,10 @@ type systemView struct {
 	// columns is "name type" pairs, separated by commas.
 	columns string
 	// key is the column that holds an object's id. A query that fixes it, or name, costs no more than those objects.
-	key         string
-	parameters  int
+	key        string
+	parameters int
+	// check, if set, may refuse the reading.
+	check       func(*scan) error
 	restricted  bool // reading it takes a grant
 	serverState bool // reading it takes VIEW SERVER STATE
 	rows        func(*scan)
@@ -83,7 +85,7 @@ func (q *scan) objects() []*object {
 	var candidates []*object
 	switch {
 	case !q.id.IsNull():
-		candidates = []*object{q.world.objects.get(int(q.id.Int()))}
+		candidates = []*object{q.session.objectByID(int(q.id.Int()))}
 	case !q.name.IsNull():
 		candidates = q.world.objectsNamed(q.name.Text())
 	default:
@@ -96,7 +98,7 @@ func (q *scan) objects() []*object {
 func each(rows func(*scan, *object), kinds ...objectKind) func(*scan) {
 	return func(q *scan) {
 		for _, o := range q.objects() {
-			if o.isAny(kinds) && q.sees(o) {
+			if o.isAny(kinds) && (o.temporary() || q.sees(o)) {
 				rows(q, o)
 			}
 		}

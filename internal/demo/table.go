@@ -101,6 +101,8 @@ func constraintsOf(def *tsql.TableDef) []*tsql.Constraint {
 	return append(filtered(all, func(c *tsql.Constraint) bool { return !isForeign(c) }), filtered(all, isForeign)...)
 }
 
+var textTypes = map[string]int{"image": 34, "text": 35, "ntext": 99}
+
 func columnType(def *tsql.ColumnDef) (engine.Type, error) {
 	switch {
 	case def.Computed != nil:
@@ -123,7 +125,7 @@ func (o *object) addColumn(def *tsql.ColumnDef, constraints []*tsql.Constraint) 
 		return c.Kind == "PRIMARY KEY" && slices.ContainsFunc(c.Columns, func(name string) bool { return sameName(name, def.Name) })
 	})
 	c := &column{
-		name: def.Name, typ: typ, nullable: def.Null || !def.NotNull && !inKey && def.Identity == nil,
+		name: def.Name, typ: typ, textType: textTypes[def.Type.Name], nullable: def.Null || !def.NotNull && !inKey && def.Identity == nil,
 		collation: def.Collation, defaultValue: def.Default, identity: def.Identity,
 	}
 	return c, o.append(c)

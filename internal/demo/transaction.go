@@ -292,15 +292,21 @@ func (s *session) defineTable(name tsql.ObjectName, change func() error) error {
 	return s.write(false, change)
 }
 
-// changeRows runs a statement that writes to table, and keeps the log and the counters.
-func (s *session) changeRows(table *object, run func() error) error {
-	if !table.temporary() {
-		s.store.lock(table, writeLock)
-		table.counters.statements.Add(1)
-		table.counters.lastStatement.Store(time.Now().UnixNano())
-		s.tx.changed = map[string]*tableChange{}
-		defer func() { s.tx.changed = nil }()
+// changeRows runs a statement that writes to table, and keeps the log and the counters. A write to a
+// temporary table shows in the log and the locks only inside a transaction, where it holds the turn.
+func (s *session) changeRows(table *object, verb string, run func() error) error {
+	if table.isVariable() {
+		return run()
 	}
+	if s.tx.writing {
+		s.store.running(verb)
+		defer s.store.running("")
+		s.store.lock(table, writeLock)
+	}
+	table.counters.statements.Add(1)
+	table.counters.lastStatement.Store(time.Now().UnixNano())
+	s.tx.changed = map[string]*tableChange{}
+	defer func() { s.tx.changed = nil }()
 	return run()
 }
 
@@ -317,23 +323,41 @@ func (s *session) noteChange(row engine.Change) {
 	if change == nil {
 		return
 	}
-	s.store.log(change.db)
+	if s.tx.writing {
+		s.store.log(change.db)
+	}
 	change.rows += int64(row.Rows)
 	change.table.counters.count(row.Rows)
+	if change.table.tracking != nil {
+		change.table.counters.trackedChanges.Add(1)
+	}
 }
 
 // firstChange returns nil for a table that is not a user's.
 func (s *session) firstChange(stored string) *tableChange {
 	id, _ := strconv.Atoi(strings.TrimPrefix(stored, "t"))
-	table := s.world.objects.get(id)
+	table := s.objectByID(id)
 	if table == nil {
 		return nil
 	}
 	change := &tableChange{table: table, db: s.world.database(table.database)}
+	if !s.tx.writing {
+		return change
+	}
 	s.store.lock(table, writeLock)
 	s.tx.undo = append(s.tx.undo, func() { table.counters.rows.Add(-change.rows) })
 	if table.tracking != nil {
 		s.tx.tracked[change.db.history] = true
 	}
 	return change
+}
+
+// objectByID also finds the session's temporary tables.
+func (s *session) objectByID(id int) *object {
+	for _, o := range s.temps {
+		if o.id == id {
+			return o
+		}
+	}
+	return s.world.objects.get(id)
 }
