@@ -2,11 +2,14 @@ package invalidation
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/tdscache/tdscache/internal/backend/sharedrun"
 )
 
 // Target is what a write names: a database and a bare object name, both in lower
@@ -16,17 +19,27 @@ type Target struct{ Database, Name string }
 
 // Reach is what a write to one name can change.
 type Reach struct {
-	Tables     []int64
+	Tables []int64
+	// Everything says that there is no telling: a trigger fires, another database is involved,
+	// or the name is not that of any object.
 	Everything bool
 }
 
-// Resolver follows names through views, synonyms, cascades and triggers.
+// Resolver follows names through views, synonyms, cascades and triggers. It is called for several
+// databases at once, and must return once its context ends.
 type Resolver func(ctx context.Context, database string, names []string) (map[string]Reach, error)
 
 // maxTargets bounds the ledger. Writes to further names count against everything.
 const maxTargets = 1 << 16
 
-const failurePause = 10 * time.Second
+const (
+	// resolveWait is how long a reader waits for names to be resolved. After that, they count against everything.
+	resolveWait = 3 * time.Second
+	// failurePause spares a database that cannot be asked, and the readers who would wait for it.
+	failurePause = 10 * time.Second
+)
+
+var errUnresolved = errors.New("the backend has not resolved the written names in time")
 
 // Ledger follows the writes that pass the proxy. Writers only note names, and
 // never wait for the backend; the next reader resolves them to tables.
@@ -36,15 +49,14 @@ type Ledger struct {
 	lastWrite  atomic.Int64 // with openWrites, lets readers skip the locks while nothing is written
 	openWrites atomic.Int64
 
-	resolving sync.Mutex           // taken before mu
-	failed    map[string]time.Time // by database; guarded by resolving
-	mu        sync.Mutex
+	mu        sync.Mutex // never held while the backend is asked
 	targets   map[Target]*target
 	pending   map[*target]struct{} // written since they were last resolved
 	tables    map[tableKey]*writers
+	resolvers map[string]*sharedrun.Runner[struct{}] // by database
 }
 
-// tableKey's zero value stands for every table.
+// A tableKey without an id stands for every table of its database, and its zero value for every table.
 type tableKey struct {
 	database string
 	id       int64
@@ -67,11 +79,11 @@ type writers struct {
 // NewLedger returns an empty ledger.
 func NewLedger(resolve Resolver) *Ledger {
 	l := &Ledger{
-		resolve: resolve,
-		failed:  map[string]time.Time{},
-		targets: map[Target]*target{{}: {}},
-		pending: map[*target]struct{}{},
-		tables:  map[tableKey]*writers{},
+		resolve:   resolve,
+		resolvers: map[string]*sharedrun.Runner[struct{}]{},
+		targets:   map[Target]*target{{}: {}},
+		pending:   map[*target]struct{}{},
+		tables:    map[tableKey]*writers{},
 	}
 	l.link(l.targets[Target{}], []tableKey{{}})
 	return l
@@ -113,7 +125,9 @@ func (l *Ledger) End(w *Write) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for t := range w.targets {
-		l.touch(t) // first, so that a reader without the lock sees the one or the other
+		// QuietSince takes no lock. The write's end is noted before it stops counting
+		// as open, so that such a reader sees at least one of the two.
+		l.touch(t)
 		t.open--
 		l.openWrites.Add(-1)
 	}
@@ -135,8 +149,13 @@ func (l *Ledger) QuietSince(m Moment) bool {
 
 // Written returns the last begin or end of a write that reaches the tables, and
 // whether one is open. What a name reaches is asked again once it is older than maxAge.
-func (l *Ledger) Written(ctx context.Context, database string, tables []Table, maxAge time.Duration) (last Moment, open bool) {
-	l.settle(ctx, maxAge)
+func (l *Ledger) Written(_ context.Context, database string, tables []Table, maxAge time.Duration) (last Moment, open bool) {
+	// The names written in every database count, since a trigger in one may write to another.
+	for _, request := range l.startResolving(maxAge) {
+		if _, err := request.run.Wait(); err != nil {
+			l.record(request.targets, nil, request.asked)
+		}
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	visit := func(key tableKey) {
@@ -148,66 +167,131 @@ func (l *Ledger) Written(ctx context.Context, database string, tables []Table, m
 		}
 	}
 	visit(tableKey{})
+	visit(tableKey{database: database})
 	for _, table := range tables {
 		visit(tableKey{database, table.ID})
 	}
 	return last, open
 }
 
-// settle resolves the pending targets of every database, since a trigger in one
-// may write to another.
-func (l *Ledger) settle(ctx context.Context, maxAge time.Duration) {
-	l.resolving.Lock()
-	defer l.resolving.Unlock()
-	asked, byDatabase := l.takePending(maxAge)
-	for database, targets := range byDatabase {
-		reaches := l.ask(ctx, database, slices.Sorted(maps.Keys(targets)))
-		l.mu.Lock()
-		for name, t := range targets {
-			reach, found := reaches[name]
-			if t.resolved = asked; !found {
-				t.resolved, reach = 0, Reach{Everything: true}
-			}
-			l.link(t, reach.keys(database))
-		}
-		l.mu.Unlock()
-	}
+// A resolution is a reader's wait for the names written in one database.
+type resolution struct {
+	targets   []*target
+	lastWrite Moment
+	asked     Moment
+	run       *sharedrun.Run[struct{}]
 }
 
-// ask leaves a database alone for a while after a failure, since readers of every database queue behind it.
-func (l *Ledger) ask(ctx context.Context, database string, names []string) map[string]Reach {
-	maps.DeleteFunc(l.failed, func(_ string, at time.Time) bool { return time.Since(at) >= failurePause })
-	if _, failing := l.failed[database]; failing {
-		return nil
-	}
-	reaches, err := l.resolve(ctx, database, names)
-	if err != nil {
-		l.failed[database] = time.Now()
-		return nil
-	}
-	return reaches
-}
-
-func (l *Ledger) takePending(maxAge time.Duration) (asked Moment, byDatabase map[string]map[string]*target) {
+// startResolving asks all databases with unresolved writes at once. A target stays pending until
+// its answer is recorded, so a reader who comes in between waits for that answer too.
+func (l *Ledger) startResolving(maxAge time.Duration) map[string]*resolution {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if len(l.pending) == 0 {
-		return 0, nil
+		return nil
 	}
 	// DDL counts as a write to anything, and changes what names reach.
 	anything, now := l.targets[Target{}], time.Now()
-	byDatabase = map[string]map[string]*target{}
+	requests := map[string]*resolution{}
 	for t := range l.pending {
 		if t.resolved > anything.last && t.resolved.Within(maxAge, now) {
+			delete(l.pending, t)
 			continue
 		}
-		if byDatabase[t.Database] == nil {
-			byDatabase[t.Database] = map[string]*target{}
+		if requests[t.Database] == nil {
+			requests[t.Database] = &resolution{asked: tick()}
 		}
-		byDatabase[t.Database][t.Name] = t
+		request := requests[t.Database]
+		request.targets, request.lastWrite = append(request.targets, t), max(request.lastWrite, t.last)
 	}
-	l.pending = map[*target]struct{}{}
-	return tick(), byDatabase
+	for database, request := range requests {
+		request.run = l.resolver(database).After(int64(request.lastWrite))
+	}
+	return requests
+}
+
+func (l *Ledger) resolver(database string) *sharedrun.Runner[struct{}] {
+	if l.resolvers[database] == nil {
+		l.resolvers[database] = sharedrun.New(context.Background(), sharedrun.Options[struct{}]{
+			Run:  func(ctx context.Context) (struct{}, error) { return struct{}{}, l.resolvePending(ctx, database) },
+			Wait: resolveWait, ErrStalled: errUnresolved, Timeout: resolveWait,
+			FirstPause: failurePause, LongestPause: failurePause,
+		})
+	}
+	return l.resolvers[database]
+}
+
+func (l *Ledger) resolvePending(ctx context.Context, database string) error {
+	targets, asked := l.pendingIn(database)
+	if len(targets) == 0 {
+		return nil
+	}
+	reaches, err := l.resolve(ctx, database, slices.Sorted(maps.Keys(targets)))
+	if err == nil {
+		l.record(slices.Collect(maps.Values(targets)), reaches, asked)
+	}
+	return err
+}
+
+func (l *Ledger) pendingIn(database string) (byName map[string]*target, now Moment) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	byName = map[string]*target{}
+	for t := range l.pending {
+		if t.Database == database {
+			byName[t.Name] = t
+		}
+	}
+	return byName, tick()
+}
+
+// record notes what the targets reached when that was asked. One without an answer reaches everything.
+func (l *Ledger) record(targets []*target, reaches map[string]Reach, asked Moment) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, t := range targets {
+		if _, pending := l.pending[t]; !pending {
+			continue // another reader has recorded it, or its database is forgotten
+		}
+		reach, found := reaches[t.Name]
+		t.resolved = asked
+		if !found {
+			t.resolved, reach = 0, Reach{Everything: true}
+		}
+		l.link(t, reach.keys(t.Database))
+		if t.last < asked {
+			delete(l.pending, t)
+		}
+	}
+}
+
+// Forget frees what is known of a database that was dropped or is no longer used, but for its open
+// writes. Should it come back, Written never answers with an earlier moment than before.
+func (l *Ledger) Forget(database string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	delete(l.resolvers, database)
+	for name, t := range l.targets {
+		if name.Database != database || name == (Target{}) || t.open > 0 {
+			continue
+		}
+		if _, pending := l.pending[t]; pending {
+			l.link(t, []tableKey{{}}) // nobody can tell any more what this write reached
+		}
+		l.link(t, nil)
+		delete(l.pending, t)
+		delete(l.targets, name)
+	}
+	var last Moment
+	for key, w := range l.tables {
+		if key.database == database && len(w.current) == 0 {
+			last = max(last, w.former)
+			delete(l.tables, key)
+		}
+	}
+	if last != 0 {
+		l.tables[tableKey{database: database}] = &writers{former: last}
+	}
 }
 
 func (r Reach) keys(database string) []tableKey {

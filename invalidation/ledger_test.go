@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"testing"
+	"testing/synctest"
 	"time"
 )
 
@@ -126,5 +127,58 @@ func TestAFailingDatabaseIsNotAskedAfterEveryWrite(t *testing.T) {
 	}
 	if s.asked != 1 {
 		t.Errorf("asked %d times", s.asked)
+	}
+}
+
+func TestASlowDatabaseHoldsUpNoOtherResolution(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		answered := make(chan struct{})
+		l := NewLedger(func(ctx context.Context, database string, _ []string) (map[string]Reach, error) {
+			if database == "slow" {
+				<-ctx.Done()
+				return nil, ctx.Err()
+			}
+			close(answered)
+			return map[string]Reach{"two": {Tables: []int64{2}}}, nil
+		})
+		write(l, Target{"slow", "t"})
+		go tableOne(t, l, 0)
+		synctest.Wait()
+		start := time.Now()
+		write(l, Target{"d", "two"})
+		second := make(chan Moment)
+		go func() {
+			last, _ := tableOne(t, l, 0)
+			second <- last
+		}()
+		<-answered
+		if waited := time.Since(start); waited != 0 {
+			t.Errorf("the other database was asked after %v", waited)
+		}
+		if <-second == 0 {
+			t.Error("a reader overlooked the write that another was still resolving")
+		}
+	})
+}
+
+func TestForgettingADatabaseKeepsItsLastWrite(t *testing.T) {
+	l, _ := newLedger()
+	write(l, Target{"d", "one"})
+	write(l, Target{"d", "two"})
+	before, _ := tableOne(t, l, 0)
+	var open Write
+	l.Begin(&open, Target{"d", "parent"})
+	l.Forget("d")
+	if _, isOpen := tableOne(t, l, 0); !isOpen {
+		t.Error("an open write was forgotten")
+	}
+	l.End(&open)
+	tableOne(t, l, 0)
+	l.Forget("d")
+	if after, _ := tableOne(t, l, 0); after < before || len(l.targets) != 1 || len(l.tables) != 2 || len(l.resolvers) != 0 {
+		t.Errorf("last write %d (was %d); %d targets and %d tables are kept", after, before, len(l.targets), len(l.tables))
+	}
+	if elsewhere, _ := l.Written(t.Context(), "other", []Table{{ID: 1}}, 0); elsewhere != 0 {
+		t.Error("another database's entries were voided")
 	}
 }

@@ -11,15 +11,16 @@ type Source uint8
 
 // The change sources.
 const (
-	Auto           Source = iota // Log, refined by ChangeTracking for the tables that have it
+	Auto           Source = iota // for each table, the narrowest source that covers it
 	Log                          // the database-wide token
 	ChangeTracking               // SQL Server's Change Tracking
 	Counters                     // index and partition counters
 	VersionTable                 // rows of tdscache.table_versions
 	Proxy                        // the writes that pass this node
+	ChangeStream                 // PostgreSQL's logical decoding, on Babelfish
 )
 
-var sourceNames = []string{"auto", "log", "change-tracking", "counters", "version-table", "proxy"}
+var sourceNames = []string{"auto", "log", "change-tracking", "counters", "version-table", "proxy", "change-stream"}
 
 func (s Source) String() string {
 	if int(s) >= len(sourceNames) {

@@ -37,7 +37,7 @@ const (
 func (v *Versions) Stamp(definitions [32]byte, voided int64, written Moment) (s Stamp) {
 	copy(s[atIncarnation:], v.incarnation[:])
 	copy(s[atDefinitions:atVoided], definitions[:])
-	binary.LittleEndian.PutUint64(s[atVoided:], uint64(voided))
+	binary.LittleEndian.PutUint64(s[atVoided:], uint64(voided)^uint64(v.distrusted)<<56)
 	copy(s[atData:], v.data[:])
 	binary.LittleEndian.PutUint64(s[atWritten:], uint64(written))
 	return s

@@ -87,8 +87,8 @@ func TestRequestsShareAProbeThatStartsAfterThem(t *testing.T) {
 		b.set(func() { b.pulse.Data = "2" })
 		for range 30 {
 			requests.Go(func() {
-				if r := probe(t, tracker); r.pulse.Data != "2" {
-					t.Errorf("a request that came after the write got token %s", r.pulse.Data)
+				if r := probe(t, tracker); r.tokens.Data != "2" {
+					t.Errorf("a request that came after the write got token %s", r.tokens.Data)
 				}
 			})
 		}
@@ -188,7 +188,7 @@ func TestStalledAndFailingProbesAreRefusedAtOnce(t *testing.T) {
 		}
 		close(b.hold)
 		synctest.Wait()
-		if _, err := tracker.Probe(); !errors.Is(err, b.err) || time.Since(start) != patience || tracker.Probes() != 1 {
+		if _, err := tracker.Probe(); !errors.Is(err, b.err) || time.Since(start) != probeWait || tracker.Probes() != 1 {
 			t.Fatalf("Probe = %v after %v and %d probes", err, time.Since(start), tracker.Probes())
 		}
 		b.set(func() { b.err = nil })
@@ -204,12 +204,12 @@ func TestAProbeThatStallsAfterQuickOnesIsGivenUp(t *testing.T) {
 		tracker := NewTracker(t.Context(), b)
 		probe(t, tracker)
 		b.set(func() { b.hold = make(chan struct{}) })
-		for _, givenUpAfter := range []time.Duration{patience, probeTimeout} {
+		for _, givenUpAfter := range []time.Duration{probeWait, probeTimeout} {
 			start := time.Now()
-			if _, err := tracker.Probe(); !errors.Is(err, ErrStalled) || time.Since(start) > patience {
+			if _, err := tracker.Probe(); !errors.Is(err, ErrStalled) || time.Since(start) > probeWait {
 				t.Fatalf("Probe = %v after %v", err, time.Since(start))
 			}
-			time.Sleep(givenUpAfter - patience + time.Second)
+			time.Sleep(givenUpAfter - probeWait + time.Second)
 		}
 		b.set(func() { b.hold = nil })
 		if probe(t, tracker); tracker.Probes() != 4 {
@@ -228,7 +228,7 @@ func TestAShortStallDoesNotCostAFragileIncarnation(t *testing.T) {
 		if _, err := tracker.Probe(); !errors.Is(err, ErrStalled) {
 			t.Fatalf("Probe = %v", err)
 		}
-		time.Sleep(patience)
+		time.Sleep(probeWait)
 		close(b.hold)
 		if synctest.Wait(); tracker.Latest() == first {
 			t.Error("the probe was interrupted")

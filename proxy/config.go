@@ -51,6 +51,9 @@ type Caching struct {
 	// Policy.Babelfish is ignored: the proxy finds that out.
 	Policy  eligibility.Policy
 	Changes invalidation.Source
+	// TrustVersionTable lets Auto follow a table by tdscache.table_versions, if it is listed there and has
+	// no exact source of its own. A write that does not raise its version then goes unnoticed.
+	TrustVersionTable bool
 	// MaxStaleness is how long a probe vouches for an entry. At zero, every hit waits for one.
 	MaxStaleness time.Duration
 	// TTL is the longest life of an entry. Zero is no limit.

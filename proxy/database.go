@@ -41,7 +41,10 @@ func (s *Server) database(name string) *database {
 			d.caching = caching
 		}
 	}
-	d.Database = scope.NewDatabase(s.ctx, s.monitor.Database(name), scope.Options{Source: d.caching.Changes, LargeRows: d.caching.Policy.MinTableRows, TTL: d.caching.TTL})
+	d.Database = scope.NewDatabase(s.ctx, s.monitor.Database(name), scope.Options{
+		Source: d.caching.Changes, TrustVersionTable: d.caching.TrustVersionTable, LargeRows: d.caching.Policy.MinTableRows,
+		TTL: d.caching.TTL, DataDir: s.config.DataDir, Logger: s.config.Logger.With("database", name),
+	})
 	known, _ := s.databases.LoadOrStore(name, d)
 	return known.(*database)
 }

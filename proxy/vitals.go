@@ -37,8 +37,8 @@ func (s *Server) tiers() []vitals.Tier {
 
 func (s *Server) tables() (tables []vitals.Table) {
 	for d := range s.allDatabases() {
-		for _, seen := range d.Sightings() {
-			table := vitals.Table{Database: d.name, Name: seen.Schema + "." + seen.Name, Source: seen.Source.String(), Changed: s.lastChange(d, seen)}
+		for _, seen := range d.Tables() {
+			table := vitals.Table{Database: d.name, Name: seen.Schema + "." + seen.Name, Source: seen.Source.String(), Note: seen.Note, Changed: s.lastChange(d, seen)}
 			if seen.Problem != nil {
 				table.Source, table.Problem = "", seen.Problem.Error()
 			}
@@ -49,7 +49,7 @@ func (s *Server) tables() (tables []vitals.Table) {
 }
 
 // lastChange adds what no token shows: writes that passed this node, and invalidation on request.
-func (s *Server) lastChange(d *database, seen scope.Sighting) time.Time {
+func (s *Server) lastChange(d *database, seen scope.TableStatus) time.Time {
 	last := seen.Changed
 	if seen.Source == invalidation.Proxy {
 		if written, _ := s.ledger.Written(s.ctx, d.folded, []invalidation.Table{seen.Table}, d.caching.MaxStaleness); written != 0 {

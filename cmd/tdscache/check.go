@@ -15,6 +15,7 @@ type checkCommand struct {
 	Prove    bool         `help:"Change a scratch table in every way, and report what each change source notices."`
 	Watch    duration     `default:"2s" help:"How long to watch the tokens, to see how often they move."`
 	Listen   string       `default:"127.0.0.1:14330" help:"Where the proxy listens, for the setspn line."`
+	DataDir  string       `placeholder:"DIR" help:"The proxy's data folder, where --prove records its result. Default: tdscache in the user's configuration folder."`
 	JSON     bool         `help:"Print JSON."`
 	Caching  cachingFlags `embed:""`
 }
@@ -24,7 +25,7 @@ func (c *checkCommand) Run(in *invocation) error {
 	if err != nil {
 		return err
 	}
-	settings, err := in.settings(c.Caching)
+	settings, err := in.settings(c.Caching, c.DataDir)
 	if err != nil {
 		return err
 	}
@@ -34,7 +35,9 @@ func (c *checkCommand) Run(in *invocation) error {
 }
 
 // settings returns each database's: its section of the config file, or else the general ones.
-func (in *invocation) settings(general cachingFlags) (func(database string) admin.Settings, error) {
+func (in *invocation) settings(general cachingFlags, dataDir string) (func(database string) admin.Settings, error) {
+	folder := proxyFlags{DataDir: dataDir}
+	_ = folder.defaultDataDir("") // without a folder, no proof is recorded or found
 	sections, err := in.file.perDatabase(general)
 	return func(database string) admin.Settings {
 		flags := general
@@ -44,7 +47,10 @@ func (in *invocation) settings(general cachingFlags) (func(database string) admi
 			}
 		}
 		caching := flags.config()
-		return admin.Settings{Policy: caching.Policy, Changes: caching.Changes, MaxStaleness: caching.MaxStaleness, TTL: caching.TTL}
+		return admin.Settings{
+			Policy: caching.Policy, Changes: caching.Changes, MaxStaleness: caching.MaxStaleness, TTL: caching.TTL,
+			TrustVersionTable: caching.TrustVersionTable, DataDir: folder.DataDir,
+		}
 	}, err
 }
 

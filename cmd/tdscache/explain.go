@@ -18,6 +18,7 @@ type explainCommand struct {
 	Backend    backendFlag  `embed:""`
 	Database   string       `placeholder:"NAME" help:"Where the query would run. Default: the connection string's database."`
 	Parameters string       `placeholder:"TEXT" help:"The declarations of its parameters, such as '@p1 int, @p2 date'."`
+	DataDir    string       `placeholder:"DIR" help:"The proxy's data folder, for what check --prove has recorded. Default: tdscache in the user's configuration folder."`
 	JSON       bool         `help:"Print JSON."`
 	Caching    cachingFlags `embed:""`
 	Query      string       `arg:"" help:"The T-SQL text, or - to read it from standard input. It is not run."`
@@ -32,7 +33,7 @@ func (c *explainCommand) Run(in *invocation) error {
 	if err != nil {
 		return err
 	}
-	settings, err := in.settings(c.Caching)
+	settings, err := in.settings(c.Caching, c.DataDir)
 	if err != nil {
 		return err
 	}

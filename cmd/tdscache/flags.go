@@ -20,16 +20,17 @@ type backendFlag struct {
 
 // cachingFlags can also be set for each database in the config file.
 type cachingFlags struct {
-	Rules         ruleSet             `default:"fabric" help:"Which queries are cached: fabric or extended."`
-	MinTableRows  uint32              `default:"${min_table_rows}" help:"A query must read a table of this many rows."`
-	MaxResultRows uint32              `default:"${max_result_rows}" help:"Larger results are not stored under the fabric rules."`
-	MaxResultSize byteSize            `default:"${max_result_size}" help:"Larger results are not stored."`
-	MinDuration   duration            `default:"${min_duration}" help:"Under the extended rules, slower queries are stored however small their tables."`
-	Changes       invalidation.Source `default:"auto" help:"How changes are found: auto, log, change-tracking, counters, version-table or proxy."`
-	MaxStaleness  duration            `default:"0" help:"How old a hit may be. At 0, each hit is checked with the backend."`
-	TTL           duration            `default:"0" help:"The longest life of an entry. 0 is no limit."`
-	AllowAudited  bool                `help:"Cache objects under SELECT auditing, although hits are not audited."`
-	ExcludeTables []string            `placeholder:"TABLE" help:"Never cache queries that read these tables."`
+	Rules             ruleSet             `default:"fabric" help:"Which queries are cached: fabric or extended."`
+	MinTableRows      uint32              `default:"${min_table_rows}" help:"A query must read a table of this many rows."`
+	MaxResultRows     uint32              `default:"${max_result_rows}" help:"Larger results are not stored under the fabric rules."`
+	MaxResultSize     byteSize            `default:"${max_result_size}" help:"Larger results are not stored."`
+	MinDuration       duration            `default:"${min_duration}" help:"Under the extended rules, slower queries are stored however small their tables."`
+	Changes           invalidation.Source `default:"auto" help:"How changes are found: auto, log, change-tracking, counters, version-table or proxy."`
+	TrustVersionTable bool                `help:"Under --changes auto, follow the tables listed in tdscache.table_versions by it where no exact source does. A write that does not raise its version is not noticed."`
+	MaxStaleness      duration            `default:"0" help:"How old a hit may be. At 0, each hit is checked with the backend."`
+	TTL               duration            `default:"0" help:"The longest life of an entry. 0 is no limit."`
+	AllowAudited      bool                `help:"Cache objects under SELECT auditing, although hits are not audited."`
+	ExcludeTables     []string            `placeholder:"TABLE" help:"Never cache queries that read these tables."`
 }
 
 // proxyFlags are shared by serve and demo.
@@ -95,9 +96,10 @@ func (f cachingFlags) config() proxy.Caching {
 			AllowAudited:   f.AllowAudited,
 			ExcludedTables: f.ExcludeTables,
 		},
-		Changes:      f.Changes,
-		MaxStaleness: time.Duration(f.MaxStaleness),
-		TTL:          time.Duration(f.TTL),
+		Changes:           f.Changes,
+		TrustVersionTable: f.TrustVersionTable,
+		MaxStaleness:      time.Duration(f.MaxStaleness),
+		TTL:               time.Duration(f.TTL),
 	}
 }
 

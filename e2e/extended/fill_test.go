@@ -113,8 +113,8 @@ func TestDirtyReadBesideAnOpenWrite(t *testing.T) {
 	}
 }
 
-// A write that changes no row moves no log, and leaves only its statement's count and its lock.
-func TestDirtyFillAsksTheGateAfterwards(t *testing.T) {
+// A write that changes no row moves no log, and leaves only its statement's count.
+func TestDirtyFillBesideAWriteThatHasNotChangedARow(t *testing.T) {
 	const query = "SELECT SUM(amount) AS marked FROM dbo.sales WITH (NOLOCK)"
 	bed := newBed(t, nil)
 	if bed.Platform == testbed.Babelfish {

@@ -20,6 +20,7 @@ const databaseAuditedSQL = `CASE WHEN ` + databaseAuditSQL + ` THEN 1 ELSE 0 END
 var azureSQL = func() dialect {
 	d := sqlServer
 	d.platform = AzureSQL
+	d.traits = Traits{NoUseStatement: true, NoServicePrincipal: true}
 	d.databases = allDatabasesSQL
 	d.identity, d.pulse, d.gate = azureIdentity, azurePulse, gateHeadSQL+`database_id = DB_ID()`
 	d.stateGrant = "GRANT VIEW DATABASE STATE TO {user}; " +

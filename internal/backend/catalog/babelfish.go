@@ -7,6 +7,7 @@ import "github.com/tdscache/tdscache/internal/sql/tsql"
 var babelfish = dialect{
 	platform: Babelfish,
 	traits: Traits{
+		ServerWideToken: true, LogicalDecoding: true, NoSQLAudit: true, NoServicePrincipal: true,
 		PostgreSQLValues: true, PostgreSQLNames: true, LayoutMatters: true,
 		UnannouncedTransactions: true, QueryFixesIsolation: true, SessionsKeepPlans: true,
 		FunctionsWrite: true, NoDirtyReads: true, PrepareDescribes: true,

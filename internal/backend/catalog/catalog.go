@@ -9,6 +9,7 @@ import (
 	"database/sql"
 
 	"github.com/tdscache/tdscache/internal/sql/tsql"
+	"github.com/tdscache/tdscache/invalidation"
 )
 
 // A Row holds every value as text. A bit is "0" or "1".
@@ -61,6 +62,7 @@ type dialect struct {
 	pulse, gate     string
 	stateGrant      string // lets the monitor run pulse and gate
 	counters        bool
+	lakehouse       string
 	sight, objects  string
 	tables          string
 	find, writes    string
@@ -82,12 +84,4 @@ type Ref struct {
 func (r Ref) String() string { return tsql.QuoteName(r.Schema) + "." + tsql.QuoteName(r.Name) }
 
 // A Table is a base table.
-type Table struct {
-	ID           int64
-	Schema, Name string
-	// Tracked says that it has Change Tracking, and that the monitor may read it.
-	Tracked bool
-}
-
-// String returns the quoted two-part name.
-func (t Table) String() string { return Ref{Schema: t.Schema, Name: t.Name}.String() }
+type Table = invalidation.Table

@@ -17,6 +17,7 @@ import (
 	"github.com/tdscache/tdscache/internal/backend/dsn"
 	"github.com/tdscache/tdscache/internal/sql/tsql"
 	"github.com/tdscache/tdscache/internal/wire/socket"
+	"github.com/tdscache/tdscache/invalidation"
 )
 
 const loginTimeout = 15 * time.Second
@@ -35,7 +36,14 @@ type conn struct {
 	incarnation string
 	// anonymous says that the incarnation is this connection's own, and is lost with it.
 	anonymous bool
-	idleSince time.Time
+	// isLakehouse says that the database is the SQL endpoint of a Fabric lakehouse.
+	isLakehouse       bool
+	opened, idleSince time.Time
+
+	// writerlessAt holds the last tokens after which no write transaction was open.
+	writerlessAt invalidation.Tokens
+	// expectsWriters says that the last probe had to ask for the open writers.
+	expectsWriters bool
 }
 
 // sockets dials for the driver, and keeps what it dialled.
@@ -80,6 +88,7 @@ func connect(ctx context.Context, backend dsn.Backend, database string) (*conn, 
 	c.driver, err = connector.Connect(ctx)
 	stop()
 	if err == nil {
+		c.opened = time.Now()
 		err = c.introduce(ctx)
 	}
 	if err != nil {
@@ -105,6 +114,11 @@ func (c *conn) introduce(ctx context.Context) error {
 	if c.anonymous {
 		c.incarnation += rand.Text()
 	}
+	if err := r.end(); err != nil || c.lakehouse == "" {
+		return err
+	}
+	r = ask(ctx, c, c.lakehouse)
+	c.isLakehouse = r.one().bool()
 	return r.end()
 }
 

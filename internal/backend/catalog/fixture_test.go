@@ -10,6 +10,7 @@ import (
 	"github.com/tdscache/tdscache/eligibility"
 	"github.com/tdscache/tdscache/internal/backend/dsn"
 	"github.com/tdscache/tdscache/internal/testrig/testbed"
+	"github.com/tdscache/tdscache/invalidation"
 )
 
 // A fixture is an empty database, and the administrator's monitor of it.
@@ -83,9 +84,9 @@ func (f *fixture) describe(names ...string) *Closure {
 	return get(f.db.Describe(f.t.Context(), f.ids(names...), 3))(f.t)
 }
 
-func (f *fixture) pulse() Pulse {
+func (f *fixture) tokens() invalidation.Tokens {
 	f.t.Helper()
-	return get(f.db.Pulse(f.t.Context()))(f.t)
+	return get(f.db.Tokens(f.t.Context()))(f.t)
 }
 
 func object(t testing.TB, c *Closure, name string) eligibility.Object {

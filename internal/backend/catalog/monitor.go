@@ -8,7 +8,7 @@ import (
 	"github.com/tdscache/tdscache/internal/backend/dsn"
 )
 
-// factConnections bounds a database's connections besides the one for its pulse.
+// factConnections bounds a database's connections besides the one for its probes.
 const factConnections = 4
 
 // A Monitor reads a backend's catalogs as the login of its connection string. It is safe for
@@ -24,19 +24,23 @@ type Monitor struct {
 
 // A Database is the monitor's view of one database.
 type Database struct {
-	// The pulse has a connection of its own, so that it never waits behind another question.
-	pulses, facts *pool
+	monitor *Monitor
+	name    string
+	// Probes have a connection of their own, so that they never wait behind another question.
+	probes, facts *pool
 	memory        atomic.Pointer[memory]
 }
 
 // memory is what is remembered between calls. It lasts for one incarnation, and a call that
 // began in an earlier one writes only to that one's.
 type memory struct {
-	incarnation string
+	incarnation              string
+	isLakehouse, hasCounters bool
 
 	mu      sync.Mutex
 	counts  map[int64]count
 	cursors map[int64]cursor
+	usage   usageEpoch
 }
 
 func newMemory(incarnation string) *memory {
@@ -64,8 +68,8 @@ func (m *Monitor) Database(name string) *Database {
 	defer m.mu.Unlock()
 	d := m.databases[name]
 	if d == nil {
-		d = &Database{pulses: newPool(m.backend, name, 1), facts: newPool(m.backend, name, factConnections)}
-		d.pulses.keepsAnonymous = true
+		d = &Database{monitor: m, name: name, probes: newPool(m.backend, name, 1), facts: newPool(m.backend, name, factConnections)}
+		d.probes.keepsAnonymous = true
 		d.memory.Store(newMemory(""))
 		m.databases[name] = d
 	}
@@ -75,8 +79,20 @@ func (m *Monitor) Database(name string) *Database {
 	return d
 }
 
+// Close ends the database's connections, and makes the monitor forget it. The next call of
+// Monitor.Database with its name starts afresh.
+func (d *Database) Close() {
+	m := d.monitor
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.databases[d.name] == d {
+		delete(m.databases, d.name)
+	}
+	d.close()
+}
+
 func (d *Database) close() {
-	d.pulses.close()
+	d.probes.close()
 	d.facts.close()
 }
 

@@ -13,7 +13,7 @@ import (
 const (
 	// An open connection keeps its database from being dropped, restored or paused.
 	idleLimit = time.Minute
-	// Closing an anonymous connection voids the database's entries, so the pulse keeps it longer.
+	// Closing an anonymous connection voids the database's entries, so the one for probes is kept longer.
 	anonymousIdleLimit = time.Hour
 )
 
@@ -54,9 +54,7 @@ func with[T any](ctx context.Context, p *pool, read func(*conn) (T, error)) (T, 
 				return none, err
 			}
 		}
-		result, err := read(c)
-		broken := c.broken
-		p.giveBack(c)
+		result, broken, err := lend(p, c, read)
 		if err == nil {
 			return result, nil
 		}
@@ -64,6 +62,17 @@ func with[T any](ctx context.Context, p *pool, read func(*conn) (T, error)) (T, 
 			return none, err
 		}
 	}
+}
+
+// lend takes the connection back even if read panics. It may then be in the middle of a reply, and is closed.
+func lend[T any](p *pool, c *conn, read func(*conn) (T, error)) (result T, broken bool, err error) {
+	broken = true
+	defer func() {
+		c.broken = broken
+		p.giveBack(c)
+	}()
+	result, err = read(c)
+	return result, c.broken, err
 }
 
 func (p *pool) takeIdle() *conn {

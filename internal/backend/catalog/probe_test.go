@@ -59,7 +59,7 @@ func TestProbeReadsTheSession(t *testing.T) {
 	ann := f.session(testbed.As(login))
 	want := *probe(t, ann).Session
 	equal(t, "identity", []string{want.Database, want.Login, want.OriginalLogin, want.User, want.Language, want.Server},
-		[]string{f.Database, login.Name, login.Name, "ann", "us_english", f.pulse().Server})
+		[]string{f.Database, login.Name, login.Name, "ann", "us_english", f.tokens().Server})
 	equal(t, "state", []bool{want.Impersonated, want.Replica, want.Isolation == 2}, []bool{false, false, true})
 	run(t, ann, "SET DATEFIRST 3; SET TEXTSIZE 2; SET NOCOUNT ON; SET TRANSACTION ISOLATION LEVEL READ UNCOMMITTED", "BEGIN TRAN")
 	want.DateFirst, want.TextSize, want.Options, want.Isolation, want.TranCount = 3, 2, want.Options|512, 1, 1

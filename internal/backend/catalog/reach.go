@@ -6,15 +6,11 @@ import (
 
 	"github.com/tdscache/tdscache/eligibility"
 	"github.com/tdscache/tdscache/internal/sql/tsql"
+	"github.com/tdscache/tdscache/invalidation"
 )
 
 // A Reach is what a write to some name may change.
-type Reach struct {
-	Tables []int64
-	// Everything says that there is no telling: a trigger fires, another database is involved,
-	// or the name is not that of any object.
-	Everything bool
-}
+type Reach = invalidation.Reach
 
 // WriteReach follows writes to bare object names, in any schema and case, through views,
 // synonyms and cascading foreign keys. The answer has every name, spelled as given.

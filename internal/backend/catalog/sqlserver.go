@@ -58,7 +58,9 @@ const pulseHeadSQL = `SELECT ` + updateabilitySQL + `, d.delayed_durability FROM
 const sqlServerPulse = pulseHeadSQL + `IF ` + sqlServerMayReadState + ` = 1
 SELECT (SELECT log_end_lsn FROM sys.dm_db_log_stats(DB_ID())), (SELECT log_end_lsn FROM sys.dm_db_log_stats(1))`
 
-const gateHeadSQL = `SELECT COUNT(*) FROM sys.dm_tran_database_transactions WHERE database_transaction_log_record_count > 0 AND `
+// The open write transactions, and whether each has begun to commit: 5 is prepared, 10 committed and 12 committing.
+const gateHeadSQL = `SELECT DISTINCT transaction_id, CASE WHEN database_transaction_state IN (5, 10, 12) THEN 1 ELSE 0 END
+FROM sys.dm_tran_database_transactions WHERE database_transaction_log_record_count > 0 AND `
 
 const sqlServerGate = gateHeadSQL + `database_id IN (DB_ID(), 1)`
 
@@ -111,19 +113,28 @@ SELECT y.object_id,
   CASE WHEN PARSENAME(y.base_object_name, 4) IS NOT NULL OR PARSENAME(y.base_object_name, 3) <> DB_NAME() THEN 1 ELSE 0 END
 FROM sys.synonyms AS y WHERE y.object_id IN ({ids})`
 
+// The audit groups that record every query. Azure's default policy has BATCH_COMPLETED_GROUP.
+const queryAuditGroups = `('SCHEMA_OBJECT_ACCESS_GROUP', 'BATCH_COMPLETED_GROUP', 'BATCH_STARTED_GROUP',
+      'SENSITIVE_BATCH_COMPLETED_GROUP', 'RPC_COMPLETED_GROUP', 'RPC_STARTED_GROUP')`
+
 const databaseAuditSQL = `EXISTS (SELECT 1 FROM sys.database_audit_specification_details AS a
     JOIN sys.database_audit_specifications AS b ON b.database_specification_id = a.database_specification_id
-    WHERE b.is_state_enabled = 1 AND (a.audit_action_name = 'SCHEMA_OBJECT_ACCESS_GROUP' OR a.audit_action_name IN ('SELECT', 'EXECUTE')
+    WHERE b.is_state_enabled = 1 AND (a.audit_action_name IN ` + queryAuditGroups + ` OR a.audit_action_name IN ('SELECT', 'EXECUTE')
       AND (a.class = 0 OR a.class = 1 AND a.major_id = o.object_id OR a.class = 3 AND a.major_id = o.schema_id)))`
 
 const serverAuditSQL = `EXISTS (SELECT 1 FROM sys.server_audit_specification_details AS a
     JOIN sys.server_audit_specifications AS b ON b.server_specification_id = a.server_specification_id
-    WHERE b.is_state_enabled = 1 AND a.audit_action_name = 'SCHEMA_OBJECT_ACCESS_GROUP')`
+    WHERE b.is_state_enabled = 1 AND a.audit_action_name IN ` + queryAuditGroups + `)`
 
 const sqlServerAudited = `CASE WHEN ` + databaseAuditSQL + ` OR ` + serverAuditSQL + ` THEN 1 ELSE 0 END`
 
-// 0: not tracked; 1: tracked, but the monitor may not read the changes; 2: tracked and readable.
+// UPDATETEXT and WRITETEXT change image (34), text (35) and ntext (99) values in place. Change
+// Tracking does not see that, and no proof shows that the counters do.
+const textColumnSQL = `sys.columns AS c WHERE c.object_id = o.object_id AND c.system_type_id IN (34, 35, 99)`
+
+// 0: not tracked; 1: tracked, but the monitor may not read the changes, or they are incomplete; 2: tracked and readable.
 const sqlServerTracked = `CASE WHEN NOT EXISTS (SELECT 1 FROM sys.change_tracking_tables AS k WHERE k.object_id = o.object_id) THEN 0
+       WHEN EXISTS (SELECT 1 FROM ` + textColumnSQL + `) THEN 1
        WHEN HAS_PERMS_BY_NAME(QUOTENAME(s.name) + N'.' + QUOTENAME(o.name), 'OBJECT', 'VIEW CHANGE TRACKING') = 1
         AND HAS_PERMS_BY_NAME(QUOTENAME(s.name) + N'.' + QUOTENAME(o.name), 'OBJECT', 'SELECT') = 1 THEN 2 ELSE 1 END`
 
@@ -153,35 +164,3 @@ WHERE o.type = 'U' AND o.is_ms_shipped = 0 ORDER BY s.name, o.name`
 const cappedCountSQL = `IF HAS_PERMS_BY_NAME({name}, 'OBJECT', 'SELECT') = 1
 SELECT COUNT_BIG(*) FROM (SELECT TOP ({limit}) 1 AS one FROM {table}) AS capped
 ELSE SELECT -1`
-
-// Change Tracking is read in this order: the current version, each table's changes, and last
-// the oldest valid version, which clean-up may raise meanwhile.
-const (
-	trackedVersionSQL = `SELECT CHANGE_TRACKING_CURRENT_VERSION()`
-	trackedChangesSQL = `SELECT OBJECT_ID({name}),
-  COALESCE((SELECT MAX(c.SYS_CHANGE_VERSION) FROM CHANGETABLE(CHANGES {table}, {since}) AS c), 0),
-  CASE WHEN EXISTS (SELECT 1 FROM {table}) THEN 1 ELSE 0 END,
-  (SELECT COUNT(*) FROM sys.partitions AS p WHERE p.object_id = OBJECT_ID({name}) AND p.index_id < 2 AND p.rows = 0)`
-	trackedTablesSQL = `SELECT k.object_id, CONCAT(k.begin_version, ' ', CONVERT(varchar(30), o.modify_date, 126)), k.min_valid_version
-FROM sys.change_tracking_tables AS k JOIN sys.objects AS o ON o.object_id = k.object_id WHERE k.object_id IN ({ids})`
-)
-
-const countersSQL = `SELECT CONVERT(varchar(30), o.modify_date, 126), p.partition_number, p.hobt_id, p.rows,
-  COALESCE(u.user_updates, 0), COALESCE(CONVERT(varchar(30), u.last_user_update, 126), ''),
-  COALESCE((SELECT SUM(x.leaf_insert_count + x.leaf_update_count + x.leaf_delete_count + x.leaf_ghost_count)
-    FROM sys.dm_db_index_operational_stats(DB_ID(), {id}, NULL, NULL) AS x
-    WHERE x.index_id = p.index_id AND x.partition_number = p.partition_number), 0)
-FROM sys.objects AS o
-JOIN sys.partitions AS p ON p.object_id = o.object_id AND p.index_id < 2
-LEFT JOIN sys.dm_db_index_usage_stats AS u ON u.database_id = DB_ID() AND u.object_id = p.object_id AND u.index_id = p.index_id
-WHERE o.object_id = {id} ORDER BY p.partition_number`
-
-const tableGateSQL = `SELECT DISTINCT resource_associated_entity_id FROM sys.dm_tran_locks
-WHERE resource_database_id = DB_ID() AND resource_type = 'OBJECT' AND resource_associated_entity_id IN ({ids})
-  AND request_mode NOT IN ('Sch-S', 'IS', 'S')`
-
-// The table's own id is part of the token, because versions start again when it is created again.
-const loadVersionsSQL = `SELECT OBJECT_ID(N'tdscache.table_versions');
-IF OBJECT_ID(N'tdscache.table_versions') IS NOT NULL
-SELECT n.id, COUNT_BIG(*), SUM(v.version) FROM ({tables}) AS n
-JOIN tdscache.table_versions AS v ON v.schema_name = n.schema_name AND v.table_name = n.table_name GROUP BY n.id`

@@ -28,6 +28,23 @@ type Traits struct {
 	PrepareDescribes bool
 	// HiddenRowFilters says that rows can be filtered for each user without a trace in the catalog.
 	HiddenRowFilters bool
+	// ServerWideToken says that a write in any database moves the token of every database.
+	ServerWideToken bool
+	// LogicalDecoding says that the server can stream its changes, for --change-stream.
+	LogicalDecoding bool
+	// TableWideWriteConflicts says that two transactions which update different rows of one table
+	// conflict, and one is rolled back. Inserts do not conflict.
+	TableWideWriteConflicts bool
+	// NoUseStatement says that a session cannot change its database.
+	NoUseStatement bool
+	// NoEnforcedKeys says that a table cannot have a primary key that is enforced.
+	NoEnforcedKeys bool
+	// NoNVarChar says that a table cannot have an nvarchar column.
+	NoNVarChar bool
+	// NoSQLAudit says that there is no SQL Server Audit, which hits would escape.
+	NoSQLAudit bool
+	// NoServicePrincipal says that the server has no Windows service account for setspn to name.
+	NoServicePrincipal bool
 
 	// slowParser says that catalog queries must be packed. See pack.
 	slowParser bool

@@ -6,6 +6,7 @@ func warehouse(platform Platform, setup, audited, rows string) dialect {
 	d := sqlServer
 	d.platform, d.setup, d.databases = platform, setup, allDatabasesSQL
 	d.identity, d.pulse = `SELECT NULL`, `SELECT `+updateabilitySQL+`, 0`
+	d.traits = Traits{NoUseStatement: true, NoEnforcedKeys: true, NoServicePrincipal: true}
 	d.gate, d.stateGrant, d.counters = "", "", false
 	d.objects = expand(sqlServerObjects, "{audited}", audited, "{tracked}", "0", "{rows}", rows)
 	d.tables = expand(sqlServerTables, "{tracked}", "0", "{rows}", rows)
@@ -18,6 +19,8 @@ func warehouse(platform Platform, setup, audited, rows string) dialect {
 var fabric = func() dialect {
 	d := warehouse(Fabric, sqlServerAutocommit, "0", `CAST(OBJECTPROPERTYEX(o.object_id, 'Cardinality') AS bigint), NULL, ''`)
 	d.traits.HiddenRowFilters = true // OneLake's security roles do that.
+	d.traits.TableWideWriteConflicts, d.traits.NoNVarChar = true, true
+	d.lakehouse = `SELECT CASE WHEN CAST(DATABASEPROPERTYEX(DB_NAME(), 'Edition') AS varchar(128)) = 'LakeWarehouse' THEN 1 ELSE 0 END`
 	return d
 }()
 

@@ -105,7 +105,11 @@ func TestCheckAsksForExactlyTheGrantsThatSuffice(t *testing.T) {
 	b := testbed.NewBackend(t)
 	b.Sample(t)
 	report := check(t, leastPrivilege(t, b), b.Database, CheckOptions{})
-	if report.Error != "" || report.Grants != nil || report.ServerGrant != "" || !slices.Contains(sources(report), "[dbo].[sales] log") {
+	want := "[dbo].[sales] log"
+	if b.Has(testbed.Counters) {
+		want = "[dbo].[sales] counters"
+	}
+	if report.Error != "" || report.Grants != nil || report.ServerGrant != "" || !slices.Contains(sources(report), want) {
 		t.Errorf("after the grants: %+v", report)
 	}
 	contains(t, report.Freshness, "never stale")
@@ -128,12 +132,12 @@ func TestCheckCountsMovesAndMakesNone(t *testing.T) {
 	equal(t, "moves when quiet", check(t, backendOf(t, b), b.Database, CheckOptions{}).LogMoves, 0)
 
 	shim, writer := testbed.NewShim(t, b.Addr()), b.Connect(t)
-	pulses := 0
+	probes := 0
 	shim.OnRequest(func(r *testbed.Request) {
-		if r.Contains("dm_db_log_stats") {
-			if pulses++; pulses == 4 {
+		if r.Contains("delayed_durability") {
+			if probes++; probes == 4 {
 				writer.Run(testbed.Raise)
-			} else if pulses == 7 {
+			} else if probes == 7 {
 				writer.Run("UPDATE dbo.stores SET region = 'x'")
 			}
 		}
@@ -203,6 +207,9 @@ func TestProveNoticesEverythingAndCleansUp(t *testing.T) {
 			movesEarly := proof.Source == invalidation.Counters
 			if !movesEarly && (trial.Change == "write left open" || trial.Change == "rollback during a fill") {
 				want = NotNeeded
+			}
+			if b.Platform == testbed.Embedded && strings.Contains(trial.Change, "columnstore") {
+				want = NotRun
 			}
 			if trial.Outcome != want && trial.Change != "SWITCH" {
 				t.Errorf("%s: %+v", proof.Source, trial)

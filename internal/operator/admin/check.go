@@ -20,6 +20,7 @@ import (
 	"github.com/tdscache/tdscache/eligibility"
 	"github.com/tdscache/tdscache/internal/backend/catalog"
 	"github.com/tdscache/tdscache/internal/backend/dsn"
+	"github.com/tdscache/tdscache/internal/backend/scope"
 	"github.com/tdscache/tdscache/invalidation"
 )
 
@@ -37,6 +38,20 @@ type Settings struct {
 	Changes      invalidation.Source
 	MaxStaleness time.Duration
 	TTL          time.Duration
+	// TrustVersionTable lets auto use the version table.
+	TrustVersionTable bool
+	// DataDir is the proxy's data folder, where a proof of the counters is recorded. It may be empty.
+	DataDir string
+}
+
+// proofWait lets the proof of the counters finish, since no client is waiting.
+const proofWait = 30 * time.Second
+
+func (s Settings) scopeOptions() scope.Options {
+	return scope.Options{
+		Source: s.Changes, TrustVersionTable: s.TrustVersionTable, LargeRows: s.Policy.MinTableRows,
+		TTL: s.TTL, DataDir: s.DataDir, ProofWait: proofWait,
+	}
 }
 
 // CheckOptions say what to check.
@@ -55,7 +70,7 @@ type CheckOptions struct {
 	JSON  bool
 }
 
-// Check prints what the proxy would make of a backend. Without Prove it changes nothing. It
+// Check prints what the proxy would make of a backend. Without Prove it writes only temporary tables. It
 // fails if the backend cannot be reached, or if a proof could not run or found ErrMissed.
 func Check(ctx context.Context, backend dsn.Backend, options CheckOptions, w io.Writer) error {
 	monitor := catalog.Open(backend)
@@ -75,6 +90,13 @@ func Check(ctx context.Context, backend dsn.Backend, options CheckOptions, w io.
 	return errors.Join(err, ctx.Err(), report.write(w, options.JSON))
 }
 
+func (o CheckOptions) settingsOf(database string) Settings {
+	if o.Settings == nil {
+		return Settings{}
+	}
+	return o.Settings(database)
+}
+
 type checker struct {
 	CheckOptions
 	own      Settings // of the database being inspected
@@ -90,7 +112,7 @@ func (c checker) warnings() []string {
 	} else if config.TrustServerCertificate {
 		warnings = append(warnings, "The backend's certificate is not verified, because of TrustServerCertificate.")
 	}
-	if c.platform != catalog.Babelfish {
+	if !c.platform.Traits().NoSQLAudit {
 		warnings = append(warnings, "A hit is not audited by the backend. Audit settings outside the database may be hidden from the monitor.")
 	}
 	return warnings
@@ -99,7 +121,7 @@ func (c checker) warnings() []string {
 // setSPN registers the proxy's name to the backend's account, because it is the backend that opens the ticket.
 func (c checker) setSPN() string {
 	host, port, err := net.SplitHostPort(c.Listen)
-	if err != nil || c.platform != catalog.SQLServer {
+	if err != nil || c.platform.Traits().NoServicePrincipal {
 		return ""
 	}
 	if host == "" || host == "localhost" || net.ParseIP(host) != nil {
@@ -138,7 +160,12 @@ func (c checker) databases(ctx context.Context) ([]DatabaseReport, error) {
 		}
 		slots <- struct{}{}
 		group.Go(func() {
-			defer func() { <-slots }()
+			defer func() {
+				if cause := recover(); cause != nil {
+					report.Error = fmt.Sprint("internal error: ", cause)
+				}
+				<-slots
+			}()
 			if err := c.inspect(ctx, report); err != nil {
 				report.Error = err.Error()
 			}

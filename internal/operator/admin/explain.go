@@ -78,7 +78,7 @@ func Explain(ctx context.Context, backend dsn.Backend, options ExplainOptions, w
 	settings := options.Settings(e.database)
 	policy := settings.Policy
 	policy.Babelfish = platform == catalog.Babelfish
-	if err := e.readCatalog(scope.NewDatabase(ctx, db, scope.Options{Source: settings.Changes, LargeRows: policy.MinTableRows, TTL: settings.TTL}), ids); err != nil {
+	if err := e.readCatalog(scope.NewDatabase(ctx, db, settings.scopeOptions()), ids); err != nil {
 		return err
 	}
 	explanation := e.explain(policy)

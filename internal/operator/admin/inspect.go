@@ -2,9 +2,8 @@ package admin
 
 import (
 	"context"
-	"fmt"
-	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/tdscache/tdscache/internal/backend/catalog"
@@ -20,11 +19,9 @@ const (
 )
 
 func (c checker) inspect(ctx context.Context, report *DatabaseReport) error {
-	if c.Settings != nil {
-		c.own = c.Settings(report.Name)
-	}
+	c.own = c.settingsOf(report.Name)
 	db := c.monitor.Database(report.Name)
-	pulse, err := db.Pulse(ctx)
+	tokens, err := db.Tokens(ctx)
 	if err != nil {
 		return err
 	}
@@ -32,11 +29,12 @@ func (c checker) inspect(ctx context.Context, report *DatabaseReport) error {
 	if err != nil {
 		return err
 	}
-	report.Name, report.LogUnavailable = survey.Database, pulse.Unavailable
-	report.Grants, report.ServerGrant = survey.MissingGrants, pulse.MissingGrant
+	report.Name, report.LogUnavailable = survey.Database, tokens.Unavailable
+	report.Grants, report.ServerGrant = survey.MissingGrants, tokens.MissingGrant
+	usesTracking := c.own.Changes == invalidation.Auto || c.own.Changes == invalidation.ChangeTracking
 	var large []catalog.Table
 	for _, table := range survey.Tables {
-		if table.TrackingEnabled && !table.Tracked && (c.own.Changes == invalidation.Auto || c.own.Changes == invalidation.ChangeTracking) {
+		if usesTracking && table.TrackingEnabled && !table.Tracked && !table.HasText {
 			report.Grants = append(report.Grants, grantStatement(survey.User, trackingPermissions, table.String()))
 		}
 		if table.Rows < 0 || table.Rows >= c.own.Policy.MinTableRows {
@@ -48,99 +46,96 @@ func (c checker) inspect(ctx context.Context, report *DatabaseReport) error {
 		report.Freshness = "nothing is cached until the grants below are made"
 		return nil
 	}
-	seen, err := c.watch(ctx, db, large)
+	seen, err := c.watch(ctx, scope.NewDatabase(ctx, db, c.own.scopeOptions()), large)
 	if err != nil {
 		return err
 	}
-	report.LogMoves, report.Intervals, report.Freshness = seen.logMoves, intervals, c.freshness(pulse)
-	for i, table := range large {
-		report.Tables[i].Source, report.Tables[i].Moves = c.sourceOf(table, pulse, seen)
+	for i, choice := range seen.choices {
+		table := &report.Tables[i]
+		table.Why = strings.Join(slices.Compact(choice.PassedOver), "; ")
+		if choice.Problem == nil {
+			table.Source, table.Moves = choice.Source.String(), seen.tableMoves[i]
+		}
 	}
+	report.LogMoves, report.Intervals, report.Freshness = seen.logMoves, intervals, c.freshness(tokens, seen.choices)
+	if db.IsLakehouse() {
+		report.Freshness = catalog.LakehouseAdvice + "; a result may be as old as that"
+		return nil
+	}
+	report.Verdicts = c.verdicts(*report, survey, seen.interval)
 	return nil
 }
 
-// movement counts the intervals in which each token moved. It lists the tables with versions of their own.
+// movement counts the intervals in which each token moved.
 type movement struct {
+	interval   time.Duration // as long as they really were, on average
 	logMoves   int
-	tableMoves map[int64]int
+	tableMoves []int
+	choices    []scope.Choice // the last ones
 }
 
-func (c checker) watch(ctx context.Context, db *catalog.Database, tables []catalog.Table) (movement, error) {
-	seen := movement{tableMoves: map[int64]int{}}
-	var lastPulse catalog.Pulse
-	var lastVersions map[int64]catalog.Version
-	for i := 0; ; i++ {
-		pulse, err := db.Pulse(ctx)
-		if err != nil {
-			return seen, err
-		}
-		versions, err := readVersions(ctx, db, c.own.Changes, tables)
-		if err != nil {
-			return seen, fmt.Errorf("reading versions for --changes %s: %w", c.own.Changes, err)
-		}
-		seen.logMoves += count(i > 0 && pulse != lastPulse)
-		for id, version := range versions {
-			seen.tableMoves[id] += count(i > 0 && version.Token != lastVersions[id].Token)
-		}
-		if lastPulse, lastVersions = pulse, versions; i == intervals {
-			return seen, nil
-		}
+func (c checker) watch(ctx context.Context, db *scope.Database, tables []catalog.Table) (movement, error) {
+	lastToken, choices, err := sample(ctx, db, tables)
+	if err != nil {
+		return movement{}, err
+	}
+	seen, started := movement{tableMoves: make([]int, len(tables)), choices: choices}, time.Now()
+	for range intervals {
 		select {
 		case <-time.After(c.Watch / intervals):
 		case <-ctx.Done():
-			return seen, ctx.Err()
+			return movement{}, ctx.Err()
 		}
-	}
-}
-
-func count(moved bool) int {
-	if moved {
-		return 1
-	}
-	return 0
-}
-
-func readVersions(ctx context.Context, db *catalog.Database, source invalidation.Source, tables []catalog.Table) (map[int64]catalog.Version, error) {
-	all := map[int64]catalog.Version{}
-	for some := range slices.Chunk(tables, tablesAtOnce) {
-		versions, err := scope.ReadVersions(ctx, db, source, some)
+		token, choices, err := sample(ctx, db, tables)
 		if err != nil {
-			return nil, err
+			return movement{}, err
 		}
-		maps.Copy(all, versions)
+		if token != lastToken {
+			seen.logMoves++
+		}
+		for i, choice := range choices {
+			if choice.Token != seen.choices[i].Token {
+				seen.tableMoves[i]++
+			}
+		}
+		lastToken, seen.choices = token, choices
 	}
-	return all, nil
+	seen.interval = time.Since(started) / intervals
+	return seen, nil
 }
 
-// sourceOf returns the source that follows a table, if any does, and how often its token moved.
-func (c checker) sourceOf(table catalog.Table, pulse catalog.Pulse, seen movement) (source string, moves int) {
-	moves, ownVersion := seen.tableMoves[table.ID]
-	switch {
-	case ownVersion && c.own.Changes == invalidation.Auto:
-		return invalidation.ChangeTracking.String(), moves
-	case ownVersion, c.own.Changes == invalidation.Proxy:
-		return c.own.Changes.String(), moves
-	case pulse.Data != "" && (c.own.Changes == invalidation.Auto || c.own.Changes == invalidation.Log):
-		return invalidation.Log.String(), seen.logMoves
+// sample returns the database's token and the tables' sources, as the proxy would find them now.
+func sample(ctx context.Context, db *scope.Database, tables []catalog.Table) (token string, choices []scope.Choice, err error) {
+	r, err := db.Tracker.Probe()
+	if err != nil {
+		return "", nil, err
 	}
-	return "", 0
+	for some := range slices.Chunk(tables, tablesAtOnce) {
+		choices = append(choices, db.ChooseSources(ctx, r, some)...)
+	}
+	return r.Tokens().Data, choices, nil
 }
 
-func (c checker) freshness(pulse catalog.Pulse) string {
+func (c checker) freshness(tokens invalidation.Tokens, choices []scope.Choice) string {
 	promise := "never stale"
 	if c.own.MaxStaleness > 0 {
 		promise = "at most " + c.own.MaxStaleness.String() + " stale"
 	}
+	uses := func(source invalidation.Source) bool {
+		return c.own.Changes == source || slices.ContainsFunc(choices, func(choice scope.Choice) bool { return choice.Source == source })
+	}
 	switch {
-	case c.own.Changes == invalidation.VersionTable:
-		return promise + " if every job raises its version; any other write, TRUNCATE, SWITCH or bulk load is NOT noticed"
-	case c.own.Changes == invalidation.Proxy:
+	case uses(invalidation.VersionTable):
+		return promise + " if every job raises its version; any other write, TRUNCATE, SWITCH or bulk load to a table of the version table is NOT noticed"
+	case uses(invalidation.Proxy):
 		return "writes through this proxy are noticed at once; a write, TRUNCATE, SWITCH or bulk load around it is NOT noticed until --ttl"
 	case c.own.Changes == invalidation.Counters:
 		return promise + " if check --prove passes: that counters notice every write, TRUNCATE, SWITCH and bulk load is not documented"
-	case pulse.Data == "" && c.own.Changes == invalidation.Log:
+	case uses(invalidation.Counters):
+		return promise + "; the counters have passed a proof on this server, though Microsoft does not document when they move"
+	case tokens.Data == "" && c.own.Changes == invalidation.Log:
 		return "nothing is cached"
-	case pulse.Data == "", c.own.Changes == invalidation.ChangeTracking:
+	case tokens.Data == "", c.own.Changes == invalidation.ChangeTracking:
 		return "only tables with Change Tracking are cached, and are " + promise + "; TRUNCATE and bulk load are noticed, and SWITCH is forbidden"
 	}
 	return promise + "; every write, TRUNCATE, SWITCH and bulk load is noticed"

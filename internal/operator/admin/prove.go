@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/tdscache/tdscache/internal/backend/catalog"
+	"github.com/tdscache/tdscache/internal/backend/scope"
 	"github.com/tdscache/tdscache/invalidation"
 )
 
@@ -38,6 +39,9 @@ func (c checker) proveDatabase(ctx context.Context, report *DatabaseReport) erro
 	if err != nil {
 		return err
 	}
+	if db.IsLakehouse() {
+		return errors.New(catalog.LakehouseAdvice)
+	}
 	var missed error
 	for _, source := range provable {
 		proof := Proof{Source: source, Note: c.obstacle(source, survey, report.LogUnavailable)}
@@ -45,7 +49,7 @@ func (c checker) proveDatabase(ctx context.Context, report *DatabaseReport) erro
 			err = c.proveSource(ctx, report.Name, &proof)
 		}
 		report.Proofs = append(report.Proofs, proof)
-		if slices.ContainsFunc(proof.Trials, func(t Trial) bool { return t.Outcome == Missed }) {
+		if proof.missed() {
 			missed = errors.Join(missed, fmt.Errorf("%w: %s", ErrMissed, source))
 		}
 		if err != nil {
@@ -80,7 +84,10 @@ func (c checker) proveSource(ctx context.Context, database string, proof *Proof)
 	if err := s.create(ctx); err != nil {
 		return fmt.Errorf("--prove needs a login that may create tables: %w", err)
 	}
-	return s.prove(ctx, proof)
+	if err := s.prove(ctx, proof); err != nil || proof.Source != invalidation.Counters {
+		return err
+	}
+	return s.proveKinds(ctx, proof, c.settingsOf(database).DataDir)
 }
 
 // A reading is what the proxy would know before a fill.
@@ -95,28 +102,84 @@ type reading struct {
 }
 
 func (s *scratch) read(ctx context.Context) (reading, error) {
-	pulse, err := s.catalog.Pulse(ctx)
+	tokens, err := s.catalog.Tokens(ctx)
 	if err != nil {
 		return reading{}, err
 	}
-	r := reading{token: pulse.Data, rights: pulse.Data, early: s.source == invalidation.Counters}
+	r := reading{token: tokens.Data, rights: tokens.Data, early: s.source == invalidation.Counters}
 	if s.source == invalidation.Log {
-		if pulse.NeedsGate {
-			r.busy, err = s.catalog.WritersInFlight(ctx)
+		if tokens.Writers == "" {
+			return r, nil
 		}
+		locked, err := s.catalog.LockedTables(ctx, []catalog.Table{s.table})
+		r.busy = locked[s.table.ID]
 		return r, err
 	}
 	closure, err := s.catalog.Describe(ctx, []int64{s.table.ID}, 0)
 	if err != nil {
 		return r, err
 	}
-	versions, err := readVersions(ctx, s.catalog, s.source, closure.Tables)
-	version, covered := versions[s.table.ID]
-	if err == nil && !covered {
+	version, err := s.version(ctx, closure.Tables)
+	if err == nil && version.Token == "" {
 		err = fmt.Errorf("%s does not cover the scratch table", s.source)
 	}
 	r.token, r.busy = fmt.Sprintf("%x %s", closure.Fingerprint, version.Token), version.Busy
 	return r, err
+}
+
+// version asks the source itself, and not the choice among sources, which would hide a failure behind a fallback.
+func (s *scratch) version(ctx context.Context, tables []catalog.Table) (invalidation.Version, error) {
+	if s.source == invalidation.Counters {
+		counted, err := s.catalog.CounterVersions(ctx, tables)
+		return counted[s.table.ID].Version, err
+	}
+	read := s.catalog.LoadVersions
+	if s.source == invalidation.ChangeTracking {
+		read = s.catalog.TrackedVersions
+	}
+	versions, err := read(ctx, tables)
+	return versions[s.table.ID], err
+}
+
+// proveKinds runs the proxy's own proof of the counters, but on ordinary tables, and records the
+// result for the proxy. A miss in any trial withdraws what was recorded before.
+func (s *scratch) proveKinds(ctx context.Context, proof *Proof, dataDir string) error {
+	var proven []catalog.TableKind
+	for _, kind := range catalog.ProvableKinds {
+		table := catalog.Table{Schema: s.table.Schema, Name: s.table.Name + "_" + string(kind)}.String()
+		s.undo = append(s.undo, "DROP TABLE IF EXISTS "+table)
+		trial := Trial{Change: "writes to a " + string(kind) + " table", Outcome: Noticed}
+		switch err := s.catalog.ProveCounters(ctx, kind, table); {
+		case err == nil:
+			proven = append(proven, kind)
+		case errors.Is(err, catalog.ErrUncounted):
+			trial.Outcome, trial.Detail = Missed, err.Error()
+		case catalog.ProofIsConclusive(err):
+			trial.Outcome, trial.Detail = NotRun, err.Error()
+		default:
+			return err
+		}
+		proof.Trials = append(proof.Trials, trial)
+	}
+	if dataDir == "" {
+		return nil
+	}
+	if proof.missed() {
+		proven = nil
+	}
+	build, err := s.catalog.Build(ctx)
+	if err != nil {
+		return err
+	}
+	if err := scope.RecordProof(dataDir, build, proven); err != nil {
+		return fmt.Errorf("the proof could not be recorded; name the proxy's --data-dir: %w", err)
+	}
+	proof.Note = "recorded for the proxy whose --data-dir is " + dataDir
+	return nil
+}
+
+func (p *Proof) missed() bool {
+	return slices.ContainsFunc(p.Trials, func(t Trial) bool { return t.Outcome == Missed })
 }
 
 func (s *scratch) prove(ctx context.Context, proof *Proof) error {

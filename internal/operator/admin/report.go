@@ -34,6 +34,8 @@ type DatabaseReport struct {
 	Intervals int `json:"intervals"`
 	// Tables are those that are large, or of unknown size.
 	Tables []TableReport `json:"tables,omitempty"`
+	// Verdicts name the tables on which few hits or none are to be expected.
+	Verdicts []Verdict `json:"verdicts,omitempty"`
 	// Grants are to be run in the database. ServerGrant opens the log to the monitor.
 	Grants      []string `json:"grants,omitempty"`
 	ServerGrant string   `json:"server_grant,omitempty"`
@@ -49,6 +51,15 @@ type TableReport struct {
 	Source string `json:"source"`
 	// Moves is the number of intervals in which its token moved.
 	Moves int `json:"moves"`
+	// Why says why it has no source, or no narrower one, if there is a reason worth telling.
+	Why string `json:"why,omitempty"`
+}
+
+// A Verdict is what to expect of some tables, and how to do better.
+type Verdict struct {
+	Text   string   `json:"text"`
+	Tables []string `json:"tables,omitempty"`
+	Cure   string   `json:"cure,omitempty"`
 }
 
 // A Proof is one source's trials.
@@ -115,6 +126,11 @@ func (d DatabaseReport) print(text *strings.Builder) {
 		}
 		d.printTables(text)
 	}
+	for _, verdict := range d.Verdicts {
+		line("Verdict", verdict.Text)
+		line("  Tables", strings.Join(verdict.Tables, ", "))
+		line("  Cure", verdict.Cure)
+	}
 	if d.Grants != nil || d.ServerGrant != "" {
 		text.WriteString("  Grants still needed, to run in this database:\n")
 		for _, grant := range d.Grants {
@@ -145,10 +161,21 @@ func (d DatabaseReport) printTables(text *strings.Builder) {
 		}
 		switch source {
 		case "":
-			source, moved = "none", "not cached: see tdscache track"
+			source, moved = "none", "not cached"
 		case invalidation.Proxy.String():
 			moved = "-"
 		}
 		fmt.Fprintf(text, "    %s\t%s\t%s\t%s\n", table.Name, rows, source, moved)
+	}
+	var reasons []string
+	tablesOf := map[string][]string{}
+	for _, table := range d.Tables {
+		if table.Why != "" && tablesOf[table.Why] == nil {
+			reasons = append(reasons, table.Why)
+		}
+		tablesOf[table.Why] = append(tablesOf[table.Why], table.Name)
+	}
+	for _, why := range reasons {
+		fmt.Fprintf(text, "  Why %s: %s\n", strings.Join(tablesOf[why], ", "), why)
 	}
 }

@@ -21,11 +21,11 @@ const cleanupTimeout = 30 * time.Second
 
 // A scratch is a table made for one source's proof, and a connection that writes to it.
 type scratch struct {
-	source   invalidation.Source
-	platform catalog.Platform
-	catalog  *catalog.Database
-	pool     *sql.DB
-	writer   *sql.Conn
+	source  invalidation.Source
+	traits  *catalog.Traits
+	catalog *catalog.Database
+	pool    *sql.DB
+	writer  *sql.Conn
 	// spare is what table is switched into.
 	table, spare catalog.Table
 	undo         []string
@@ -38,7 +38,7 @@ func (c checker) openScratch(ctx context.Context, database string, source invali
 	}
 	name := "tdscache_proof_" + strings.ToLower(rand.Text()[:8])
 	s := &scratch{
-		source: source, platform: c.platform, catalog: c.monitor.Database(database), pool: sql.OpenDB(connector),
+		source: source, traits: c.platform.Traits(), catalog: c.monitor.Database(database), pool: sql.OpenDB(connector),
 		table: catalog.Table{Schema: "dbo", Name: name}, spare: catalog.Table{Schema: "dbo", Name: name + "_spare"},
 	}
 	// Closing the writer must end its session, and any transaction that a failed trial left open.
@@ -63,7 +63,7 @@ func (s *scratch) announce(ctx context.Context) error {
 	if s.source != invalidation.VersionTable {
 		return nil
 	}
-	return s.exec(raiseVersion(s.table))(ctx)
+	return s.exec(raiseVersion(s.traits, s.table))(ctx)
 }
 
 // add runs a statement to its end even if the proof is interrupted, so that undo is needed exactly if it succeeded.
@@ -98,7 +98,7 @@ func (s *scratch) create(ctx context.Context) error {
 	case invalidation.VersionTable:
 		install = steps(
 			s.when(noVersionSchema, s.add(addVersionSchema, "DROP SCHEMA tdscache")),
-			s.when(noVersionTable, s.add(addVersionTable(s.platform), "DROP TABLE "+versionTable)),
+			s.when(noVersionTable, s.add(addVersionTable(s.traits), "DROP TABLE "+versionTable)),
 			s.add(addVersion(s.table), removeVersion(s.table)))
 	default:
 	}

@@ -84,13 +84,12 @@ const (
 	addVersionSchema = "CREATE SCHEMA tdscache"
 )
 
-// addVersionTable has no key on Fabric and Synapse, which enforce none. Fabric has no nvarchar.
-func addVersionTable(platform catalog.Platform) string {
+func addVersionTable(traits *catalog.Traits) string {
 	name, key := "nvarchar(128)", ", PRIMARY KEY (schema_name, table_name)"
-	if platform == catalog.Fabric {
+	if traits.NoNVarChar {
 		name = "varchar(512)"
 	}
-	if platform == catalog.Fabric || platform == catalog.Synapse {
+	if traits.NoEnforcedKeys {
 		key = ""
 	}
 	return "CREATE TABLE " + versionTable + " (schema_name " + name + " NOT NULL, table_name " + name + " NOT NULL, version bigint NOT NULL" + key + ");"
@@ -106,7 +105,11 @@ func addVersion(table catalog.Table) string {
 		tsql.QuoteString(table.Name) + ", CAST(DATEDIFF(second, '2020-01-01', GETUTCDATE()) AS bigint) * 1000000;"
 }
 
-func raiseVersion(table catalog.Table) string {
+// raiseVersion adds a row where two jobs' updates of different rows would conflict, and roll one job back.
+func raiseVersion(traits *catalog.Traits, table catalog.Table) string {
+	if traits.TableWideWriteConflicts {
+		return addVersion(table)
+	}
 	return "UPDATE " + versionTable + " SET version = version + 1" + versionRow(table) + ";"
 }
 
@@ -114,15 +117,15 @@ func removeVersion(table catalog.Table) string {
 	return "DELETE FROM " + versionTable + versionRow(table) + ";"
 }
 
-func (s *script) versionTable(platform catalog.Platform, user string, tables []catalog.Table) {
+func (s *script) versionTable(traits *catalog.Traits, user string, tables []catalog.Table) {
 	if len(tables) == 0 {
 		return
 	}
 	const unused = "NOT EXISTS (SELECT 1 FROM " + versionTable + ")"
-	s.section("A version table, for --changes version-table, under which only the tables that it lists are cached.",
-		"It serves where Change Tracking cannot: without a primary key, or on Fabric, Synapse and Babelfish.")
+	s.section("A version table, for --trust-version-table, or for --changes version-table, under which only the tables that it lists are cached.",
+		"It serves where Change Tracking cannot: without a primary key, with a text, ntext or image column, or on Fabric, Synapse and Babelfish.")
 	s.run("IF "+noVersionSchema+" EXEC ('"+addVersionSchema+"');", "IF "+noVersionTable+" DROP SCHEMA tdscache;")
-	s.run("IF "+noVersionTable+" "+addVersionTable(platform), "IF "+unused+" DROP TABLE "+versionTable+";")
+	s.run("IF "+noVersionTable+" "+addVersionTable(traits), "IF "+unused+" DROP TABLE "+versionTable+";")
 	if user != "dbo" {
 		s.run(grantStatement(user, "SELECT", versionTable))
 	}
@@ -131,6 +134,6 @@ func (s *script) versionTable(platform catalog.Platform, user string, tables []c
 	}
 	s.section("Warning: no write, TRUNCATE, SWITCH or bulk load is noticed unless its job also runs this, in the same transaction:")
 	for _, table := range tables {
-		s.comment(raiseVersion(table))
+		s.comment(raiseVersion(traits, table))
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 
@@ -19,7 +20,7 @@ import (
 type TrackOptions struct {
 	// Database defaults to the one in the tables' names, or else in the connection string.
 	Database string
-	// Tables are names of one to three parts.
+	// Tables are names of one to three parts. A view stands for the tables that it reads.
 	Tables []string
 	// VersionTable chooses tdscache.table_versions even where Change Tracking can be had.
 	VersionTable bool
@@ -43,27 +44,32 @@ func Track(ctx context.Context, backend dsn.Backend, options TrackOptions, w io.
 	if err != nil {
 		return err
 	}
+	if _, err := db.Tokens(ctx); err != nil {
+		return err
+	}
+	if db.IsLakehouse() {
+		return errors.New(catalog.LakehouseAdvice)
+	}
+	tables, err := findTables(ctx, db, survey, names)
+	if err != nil {
+		return err
+	}
 	var trackable []catalog.SurveyedTable
 	var loaded []catalog.Table
-	for _, name := range names {
-		table, err := findTable(survey, name)
-		switch {
-		case err != nil:
-			return err
-		case slices.Contains(trackable, table) || slices.Contains(loaded, table.Table):
-		case survey.CanTrack && table.HasPrimaryKey && !options.VersionTable:
+	for _, table := range tables {
+		if canTrack(survey, table) && !options.VersionTable {
 			trackable = append(trackable, table)
-		default:
+		} else {
 			loaded = append(loaded, table.Table)
 		}
 	}
 	s := &script{}
 	s.comment("Run this in the database " + tsql.QuoteName(survey.Database) + ", as its owner.")
-	if platform == catalog.SQLServer || platform == catalog.Babelfish {
+	if !platform.Traits().NoUseStatement {
 		s.run("USE " + tsql.QuoteName(survey.Database) + ";")
 	}
 	s.changeTracking(survey, trackable)
-	s.versionTable(platform, survey.User, loaded)
+	s.versionTable(platform.Traits(), survey.User, loaded)
 	_, err = io.WriteString(w, s.finish())
 	return err
 }
@@ -86,21 +92,52 @@ func parseTables(options TrackOptions) (database string, names []tsql.ObjectName
 	return database, names, nil
 }
 
-func findTable(survey catalog.Survey, name tsql.ObjectName) (catalog.SurveyedTable, error) {
+// canTrack leaves out tables with text, since Change Tracking does not see UPDATETEXT.
+func canTrack(survey catalog.Survey, table catalog.SurveyedTable) bool {
+	return survey.CanTrack && table.HasPrimaryKey && !table.HasText
+}
+
+// findTables returns the tables that the names stand for, each once.
+func findTables(ctx context.Context, db *catalog.Database, survey catalog.Survey, names []tsql.ObjectName) ([]catalog.SurveyedTable, error) {
 	var found []catalog.SurveyedTable
-	for _, table := range survey.Tables {
-		if table.Schema == name.Schema && table.Name == name.Object {
-			return table, nil
+	for _, name := range names {
+		objects, err := db.TablesUnder(ctx, name.Object)
+		if err != nil {
+			return nil, err
 		}
-		if strings.EqualFold(table.Name, name.Object) && (name.Schema == "" || strings.EqualFold(table.Schema, name.Schema)) {
-			found = append(found, table)
+		for _, table := range survey.Tables {
+			objects[catalog.Ref{ID: table.ID, Schema: table.Schema, Name: table.Name}] = []catalog.Table{table.Table}
+		}
+		object, err := findObject(slices.Collect(maps.Keys(objects)), name, survey.Database)
+		if err != nil {
+			return nil, err
+		}
+		for _, table := range survey.Tables {
+			isRead := slices.ContainsFunc(objects[object], func(read catalog.Table) bool { return read.ID == table.ID })
+			if isRead && !slices.Contains(found, table) {
+				found = append(found, table)
+			}
+		}
+	}
+	return found, nil
+}
+
+func findObject(objects []catalog.Ref, name tsql.ObjectName, database string) (catalog.Ref, error) {
+	var found []catalog.Ref
+	for _, object := range objects {
+		if object.Schema == name.Schema && object.Name == name.Object {
+			return object, nil
+		}
+		if strings.EqualFold(object.Name, name.Object) && (name.Schema == "" || strings.EqualFold(object.Schema, name.Schema)) {
+			found = append(found, object)
 		}
 	}
 	switch len(found) {
 	case 0:
-		return catalog.SurveyedTable{}, fmt.Errorf("the monitor sees no table %s in the database %s (for a view, name the tables beneath it)", name, survey.Database)
+		return catalog.Ref{}, fmt.Errorf("the monitor sees no table or view %s in the database %s", name, database)
 	case 1:
 		return found[0], nil
 	}
-	return catalog.SurveyedTable{}, fmt.Errorf("%s could be %s or %s: write it in full", name, found[0], found[1])
+	slices.SortFunc(found, func(a, b catalog.Ref) int { return strings.Compare(a.String(), b.String()) })
+	return catalog.Ref{}, fmt.Errorf("%s could be %s or %s: write it in full", name, found[0], found[1])
 }

@@ -120,7 +120,7 @@ func (s *Site) buildDashboard() *dashboard {
 	}
 	tables := s.vitals.Tables()
 	slices.SortFunc(tables, func(a, b vitals.Table) int {
-		return cmp.Or(cmp.Compare(b.Problem, a.Problem), b.Changed.Truncate(time.Second).Compare(a.Changed.Truncate(time.Second)),
+		return cmp.Or(cmp.Compare(b.Problem, a.Problem), cmp.Compare(b.Note, a.Note), b.Changed.Truncate(time.Second).Compare(a.Changed.Truncate(time.Second)),
 			cmp.Compare(a.Database, b.Database), cmp.Compare(a.Name, b.Name))
 	})
 	d.Tables, d.TableCount = first(shownTables, tables), len(tables)

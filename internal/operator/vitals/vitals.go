@@ -57,8 +57,10 @@ type Table struct {
 	Database string `json:"database"`
 	Name     string `json:"name"`
 	// Source is a value of --changes, or empty with a Problem.
-	Source  string    `json:"source,omitempty"`
-	Problem string    `json:"problem,omitempty"`
+	Source  string `json:"source,omitempty"`
+	Problem string `json:"problem,omitempty"`
+	// Note says why it has no narrower source.
+	Note    string    `json:"note,omitempty"`
 	Changed time.Time `json:"changed,omitzero"`
 }
 

@@ -109,7 +109,7 @@ func (l *lab) singleConnection() error {
 	monitor := catalog.Open(backend)
 	defer monitor.Close()
 	probe := func() error {
-		_, err := monitor.Database("demo").Pulse(l.ctx)
+		_, err := monitor.Database("demo").Tokens(l.ctx)
 		return err
 	}
 	scores, err := l.race("Hits of 20 rows, 1 connection", 1,

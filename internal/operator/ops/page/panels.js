@@ -99,7 +99,7 @@ function source(name) {
 
 function tables(data) {
   const row = (t) => [
-    h("div", "", h("code", "", muted(`${t.database}.`), t.name), h("p", "muted", t.problem ?? "")),
+    h("div", "", h("code", "", muted(`${t.database}.`), t.name), h("p", "muted", t.problem ?? t.note ?? "")),
     source(t.source),
     t.changed ? Object.assign(h("span", "", `${ago(data, t.changed)} ago`), { title: t.changed }) : muted(t.source ? "none seen" : none),
   ];

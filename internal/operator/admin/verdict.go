@@ -1,0 +1,118 @@
+package admin
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tdscache/tdscache/internal/backend/catalog"
+	"github.com/tdscache/tdscache/invalidation"
+)
+
+// verdicts say what the watch means for the large tables. One move may be chance, so it takes two to expect no hits.
+func (c checker) verdicts(report DatabaseReport, survey catalog.Survey, interval time.Duration) []Verdict {
+	var unfollowed, onLog, written []string
+	for _, table := range report.Tables {
+		switch {
+		case table.Source == "":
+			unfollowed = append(unfollowed, table.Name)
+		case table.Source == invalidation.Log.String():
+			onLog = append(onLog, table.Name)
+		case table.Moves > 1:
+			written = append(written, table.Name)
+		}
+	}
+	var verdicts []Verdict
+	add := func(tables []string, format, cure string) {
+		if len(tables) > 0 {
+			verdicts = append(verdicts, Verdict{Text: fmt.Sprintf(format, these(tables)), Tables: tables, Cure: cure})
+		}
+	}
+	watched := seconds(interval * intervals)
+	add(unfollowed, "expect no hits on %s: there is no change source", c.cure(report, survey, unfollowed))
+	unit := "the database"
+	if c.platform.Traits().ServerWideToken {
+		unit = "the server"
+	}
+	if report.LogMoves > 1 {
+		add(onLog, c.expectation()+" on %s: "+unit+" is written "+every(report.LogMoves, interval), c.cure(report, survey, onLog))
+	} else {
+		add(onLog, fmt.Sprintf("expect hits on %%s only between writes anywhere in %s, of which %s showed %d", unit, watched, report.LogMoves), c.cure(report, survey, onLog))
+	}
+	add(written, c.expectation()+" on %s: they were written more than once in "+watched, "load them in fewer batches, or accept older answers with --max-staleness")
+	if verdicts == nil && len(report.Tables) > 0 {
+		verdicts = []Verdict{{Text: "expect hits on every table above, until that table itself is written"}}
+	}
+	return verdicts
+}
+
+func (c checker) expectation() string {
+	if c.own.MaxStaleness > 0 {
+		return "expect hits for only " + c.own.MaxStaleness.String() + " after each miss"
+	}
+	return "expect no hits"
+}
+
+func these(tables []string) string {
+	if len(tables) == 1 {
+		return "this table"
+	}
+	return fmt.Sprintf("these %d tables", len(tables))
+}
+
+// every can give only a bound if the token moved in each interval.
+func every(moves int, interval time.Duration) string {
+	if moves == intervals {
+		return "at least every " + seconds(interval)
+	}
+	return "every " + seconds(interval*intervals/time.Duration(moves))
+}
+
+func seconds(d time.Duration) string {
+	if d < 10*time.Second {
+		return fmt.Sprintf("%.2g s", d.Seconds())
+	}
+	return fmt.Sprintf("%.0f s", d.Seconds())
+}
+
+// cure says how the tables can get sources of their own.
+func (c checker) cure(report DatabaseReport, survey catalog.Survey, names []string) string {
+	switch {
+	case c.own.Changes == invalidation.Log:
+		return "use --changes auto, and run tdscache check again"
+	case report.ServerGrant != "" && (c.own.Changes == invalidation.Auto || c.own.Changes == invalidation.Counters):
+		return report.ServerGrant
+	case c.platform.Traits().LogicalDecoding && c.own.Changes != invalidation.VersionTable:
+		return "start the proxy with --change-stream and the URL of the server's PostgreSQL port; see docs/change-stream.md"
+	}
+	var trackable, others []string
+	for _, table := range survey.Tables {
+		switch {
+		case !slices.Contains(names, table.String()):
+		case canTrack(survey, table) && c.own.Changes != invalidation.VersionTable:
+			trackable = append(trackable, table.String())
+		default:
+			others = append(others, table.String())
+		}
+	}
+	var cures []string
+	if trackable != nil {
+		cures = append(cures, "run the script that this prints: "+trackCommand("", survey.Database, trackable))
+	}
+	if others != nil {
+		cures = append(cures, "if every job that writes them can raise a version, use --trust-version-table and run the script that this prints: "+
+			trackCommand("--version-table ", survey.Database, others))
+	}
+	return strings.Join(cures, "; and ")
+}
+
+// trackCommand quotes names in a way that both PowerShell and POSIX shells read as text, unless they hold a quote.
+func trackCommand(flags, database string, tables []string) string {
+	quote := func(name string) string { return "'" + strings.ReplaceAll(name, "'", `'\''`) + "'" }
+	command := "tdscache track --backend DSN " + flags + "--database " + quote(database)
+	for _, table := range tables {
+		command += " " + quote(table)
+	}
+	return command
+}
