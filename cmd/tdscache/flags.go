@@ -25,7 +25,7 @@ type cachingFlags struct {
 	MaxResultRows     uint32              `default:"${max_result_rows}" help:"Larger results are not stored under the fabric rules."`
 	MaxResultSize     byteSize            `default:"${max_result_size}" help:"Larger results are not stored."`
 	MinDuration       duration            `default:"${min_duration}" help:"Under the extended rules, slower queries are stored however small their tables."`
-	Changes           invalidation.Source `default:"auto" help:"How changes are found: auto, log, change-tracking, counters, version-table or proxy."`
+	Changes           invalidation.Source `default:"auto" help:"How changes are found: auto, log, change-tracking, counters, change-stream, version-table or proxy."`
 	TrustVersionTable bool                `help:"Under --changes auto, follow the tables listed in tdscache.table_versions by it where no exact source does. A write that does not raise its version is not noticed."`
 	MaxStaleness      duration            `default:"0" help:"How old a hit may be. At 0, each hit is checked with the backend."`
 	TTL               duration            `default:"0" help:"The longest life of an entry. 0 is no limit."`

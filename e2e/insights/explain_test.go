@@ -24,6 +24,10 @@ type explanation struct {
 func TestExplain(t *testing.T) {
 	bed := testbed.New(t)
 	bed.Exec(t, "CREATE VIEW dbo.recent AS SELECT s.id FROM dbo.sales s JOIN dbo.stores t ON t.id = s.store_id WHERE s.sold < GETDATE()")
+	source := "log"
+	if bed.Has(testbed.Counters) {
+		source = "counters"
+	}
 	run := func(t *testing.T, wantCode string, args ...string) string {
 		t.Helper()
 		process := testbed.Launch(t, append([]string{"explain", "--backend", bed.DSN()}, args...)...)
@@ -36,10 +40,10 @@ func TestExplain(t *testing.T) {
 	}
 
 	t.Run("verdicts, positions and tables", func(t *testing.T) {
-		const sales = "[{dbo.sales log}]"
+		sales := "[{dbo.sales " + source + "}]"
 		for query, want := range map[string]string{
 			total:  "{true true [] " + sales + "}",
-			ranked: "{false true [{window_function 1 12}] [{dbo.stores log}]}",
+			ranked: "{false true [{window_function 1 12}] [{dbo.stores " + source + "}]}",
 			"-- größe\r\nSELECT N'größe', NEWID(),\r\n\tGETDATE() FROM sales": "{false false [{runtime_constant 3 2} {nondeterministic 2 18}] " + sales + "}",
 			"SELECT 1 FROM dbo.sales, dbo.nowhere":                            "{false false [{unresolved_name 1 26}] " + sales + "}",
 			"SELECT 1 FROM master.dbo.t":                                      "{false false [{cross_database 1 15}] []}",
@@ -73,7 +77,7 @@ func TestExplain(t *testing.T) {
 	})
 	t.Run("as text", func(t *testing.T) {
 		mentions(t, run(t, "0", ranked), "Not cacheable in database "+bed.Database+" under --rules fabric.\n--rules extended would cache it",
-			"line 1, column 12:\n    SELECT id, RANK()", "\n               ^\n", "small_tables: ", "dbo.stores  log\n")
+			"line 1, column 12:\n    SELECT id, RANK()", "\n               ^\n", "small_tables: ", "dbo.stores  "+source+"\n")
 		mentions(t, run(t, "0", "--min-table-rows=20", total), "Cacheable in", "at most 10000 rows")
 	})
 	t.Run("mistakes", func(t *testing.T) {

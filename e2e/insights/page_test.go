@@ -44,7 +44,7 @@ func TestPage(t *testing.T) {
 		mentions(t, b.text("#advice"), "runtime_constant 1 request", "GETDATE", "pass it as a parameter", "tables_changed 1 request", "dbo.sales")
 		mentions(t, b.text("#reasons"), "first_run 2", "tables_changed 1")
 		mentions(t, b.text("#tiers"), "Memory", "of 256 MiB 2 results", "Disk")
-		mentions(t, b.text("#tables"), "demo.dbo.stores change-tracking none seen", "demo.dbo.<i>t log")
+		mentions(t, b.text("#tables"), "demo.dbo.sales change-tracking", "demo.dbo.stores counters none seen", "demo.dbo.<i>t counters")
 		if sales := b.text("#tables tbody tr"); !strings.HasPrefix(sales, "demo.dbo.") || !strings.HasSuffix(sales, " s ago") {
 			t.Errorf("the table that changed last reads %q", sales)
 		}
