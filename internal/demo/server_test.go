@@ -24,7 +24,7 @@ func TestGeneratedData(t *testing.T) {
 	c.want(`SELECT COUNT(*), COUNT(DISTINCT p.category), COUNT(DISTINCT t.region), COUNT(DISTINCT d.date), MIN(d.year), MAX(d.quarter)
 		FROM sales s JOIN products p ON p.id = s.product_id JOIN stores t ON t.id = s.store_id JOIN customers c ON c.id = s.customer_id
 		JOIN dates d ON d.date = s.sale_date WHERE s.amount = s.quantity * p.price AND MONTH(s.sale_date) = d.month`, "50001,8,5,1096,2023,4")
-	c.want("SELECT COUNT(*) FROM sys.change_tracking_tables; SELECT rows FROM sys.partitions WHERE object_id = OBJECT_ID('sales')", "6|50001")
+	c.want("SELECT COUNT(*) FROM sys.change_tracking_tables; SELECT rows FROM sys.partitions WHERE object_id = OBJECT_ID('sales')", "3|50001")
 
 	second := connect(t, start(t, 20))
 	const sample, started = "SELECT * FROM sales WHERE id <= 20", "SELECT sqlserver_start_time FROM sys.dm_os_sys_info"

@@ -59,6 +59,8 @@ var stateViews = []systemView{
 		},
 	},
 	{name: "dm_exec_requests", serverState: true, columns: "session_id smallint, command name", rows: func(q *scan) {
+		// Of the other sessions' statements, only the writer's is known.
+		q.row(number(q.session.spid), text("SELECT"))
 		if writer := q.session.store.activity(); writer.command != "" {
 			q.row(number(writer.session), text(writer.command))
 		}

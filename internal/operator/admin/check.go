@@ -154,7 +154,8 @@ func (c checker) databases(ctx context.Context) ([]DatabaseReport, error) {
 	slots := make(chan struct{}, databasesAtOnce)
 	for i, name := range names {
 		report := &reports[i]
-		if report.Name, report.Grants = name, locked[name]; report.Grants != nil {
+		report.Name, report.Grants = name, locked[name]
+		if report.Grants != nil {
 			report.Error = "the monitor may not enter it"
 			continue
 		}

@@ -84,7 +84,8 @@ func parseTables(options TrackOptions) (database string, names []tsql.ObjectName
 		if err != nil || name.Server != "" {
 			return "", nil, fmt.Errorf("%q is not a table's name: write schema.table, with brackets around a part that has spaces", text)
 		}
-		if database = cmp.Or(database, name.Database); name.Database != "" && !strings.EqualFold(name.Database, database) {
+		database = cmp.Or(database, name.Database)
+		if name.Database != "" && !strings.EqualFold(name.Database, database) {
 			return "", nil, fmt.Errorf("%s is not in the database %s: track one database at a time", name, database)
 		}
 		names = append(names, name)
