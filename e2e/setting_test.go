@@ -92,3 +92,28 @@ func columnNames(table testbed.Table) (names []string) {
 	}
 	return names
 }
+
+func TestADatabaseMadeAgainStartsWithCachingOff(t *testing.T) {
+	const setting = "SELECT is_result_set_caching_on FROM sys.databases WHERE name = @p1"
+	bed := smallTable(t, nil)
+	for _, firstAsks := range []string{"a query", "sys.databases"} {
+		bed.Enable(t)
+		s := bed.Session(t)
+		s.Warm(sumOfT)
+		s.Close()
+		s.Direct.Close()
+		bed.Shim.CutMonitors()
+		master := bed.Connect(t, testbed.With("database", "master"))
+		testbed.Eventually(t, "the drop", func() bool { return master.Run("DROP DATABASE "+bed.Database).Err == nil })
+		master.Exec("CREATE DATABASE " + bed.Database)
+		bed.Exec(t, "CREATE TABLE dbo.t (n int)", "INSERT INTO dbo.t VALUES (5)")
+		s = bed.Session(t)
+		if firstAsks == "a query" {
+			s.Miss(sumOfT)
+			s.Miss(sumOfT)
+		}
+		equal(t, "the setting after "+firstAsks, s.Value(setting, bed.Database), "false")
+		s.Close()
+		s.Direct.Close()
+	}
+}

@@ -115,7 +115,9 @@ func TestAFailingSourceIsLeftAloneAndWarnedOf(t *testing.T) {
 	b.Exec(t, createAudit)
 	b.Install(t, testbed.Tracking, "sales")
 	bed := b.Bed(t)
-	bed.Shim.OnRequest(func(r *testbed.Request) { r.Replace("sys.change_tracking_tables AS k JOIN", "sys.change_tracking_tablez AS k JOIN") })
+	bed.Shim.OnRequest(func(r *testbed.Request) {
+		r.Replace("sys.change_tracking_tables AS k JOIN", "sys.change_tracking_tablez AS k JOIN")
+	})
 	reads := bed.Shim.Count(func(r *testbed.Request) bool { return r.Contains("CHANGETABLE") })
 	s := bed.Session(t)
 	s.Warm(total)

@@ -10,8 +10,8 @@ import (
 )
 
 var (
-	localClocks = []string{"GETDATE", "SYSDATETIME", "CURRENT_TIMESTAMP", "CURRENT_DATE"}
-	utcClocks   = []string{"GETUTCDATE", "SYSUTCDATETIME"}
+	localClocks = strings.Fields(tsql.LocalClocks)
+	utcClocks   = strings.Fields(tsql.UTCClocks)
 
 	// wholeDays are the date parts that the time of day cannot affect.
 	wholeDays = strings.Fields("YEAR YY YYYY QUARTER QQ Q MONTH MM M DAYOFYEAR DY Y DAY DD D WEEK WK WW WEEKDAY DW W ISO_WEEK ISOWK ISOWW")
@@ -64,8 +64,18 @@ func printsOnlyDate(c *tsql.Cast) bool {
 	if !ok || !strings.HasSuffix(c.Func, "CONVERT") || !strings.HasSuffix(c.Type.Name, "char") {
 		return false
 	}
-	cutAfterDate := len(c.Type.Args) == 1 && c.Type.Args[0] <= len("yyyy-mm-dd")
-	return slices.Contains(dateStyles, style) || cutAfterDate && slices.Contains(dateFirstStyles, style)
+	return slices.Contains(dateStyles, style) || cutsAfterDate(c) && slices.Contains(dateFirstStyles, style)
+}
+
+func cutsAfterDate(c *tsql.Cast) bool {
+	return len(c.Type.Args) == 1 && c.Type.Args[0] <= len("yyyy-mm-dd")
+}
+
+// keepsTimeOnBabelfish reports a conversion to text that drops the time on SQL Server alone.
+// Babelfish ignores the style of a datetime2, which is what the SYS clocks return.
+func keepsTimeOnBabelfish(node tsql.Node, clock *tsql.Call) bool {
+	cast, ok := node.(*tsql.Cast)
+	return ok && cast.Type.Name != "date" && strings.HasPrefix(clock.BuiltIn, "SYS") && !cutsAfterDate(cast)
 }
 
 func countsWholeDays(call *tsql.Call) bool {

@@ -13,8 +13,8 @@ import (
 type Closure struct {
 	found    []objectFinding
 	needs    Needs
-	largest  int64             // the rows of the largest table
-	spelled  map[string]string // each way to write an object's name, folded, to its own name
+	largest  int64                        // the rows of the largest table
+	named    map[string][]tsql.ObjectName // the objects, under each of their tsql.NameKeys
 	readOnly bool
 }
 
@@ -45,10 +45,10 @@ func (o *Object) isModule() bool { return o.Kind != Other && o.Kind != Table && 
 
 // NewClosure reads the definitions of objects, which must include everything that they reach.
 func NewClosure(objects []Object) *Closure {
-	c := &Closure{spelled: map[string]string{}, readOnly: len(objects) > 0}
+	c := &Closure{named: map[string][]tsql.ObjectName{}, readOnly: len(objects) > 0}
 	for _, o := range objects {
-		for _, spelling := range []string{o.Name, "." + o.Name, o.Schema + "." + o.Name} {
-			c.spelled[foldName(spelling)] = o.Name
+		for _, key := range tsql.NameKeys(o.Name) {
+			c.named[key] = append(c.named[key], tsql.ObjectName{Schema: o.Schema, Object: o.Name})
 		}
 		if o.Kind == Table && o.Rows < 0 {
 			c.largest = math.MaxInt64
@@ -90,13 +90,14 @@ func (c *Closure) add(o *Object) {
 	}
 	r := readObject(o)
 	c.checkReferences(r, o)
-	for _, v := range r.found {
-		v.Detail, v.Offset = strings.TrimSpace(v.Detail+" in "+name), 0
-		c.found = append(c.found, objectFinding{Verdict: v, object: o.Name})
+	keep := func(found findings, onlyOnBabelfish bool) {
+		for _, v := range found {
+			v.Detail, v.Offset = strings.TrimSpace(v.Detail+" in "+name), 0
+			c.found = append(c.found, objectFinding{v, o.Name, onlyOnBabelfish})
+		}
 	}
-	if r.setsIsolation {
-		c.found = append(c.found, objectFinding{Verdict{Rule: ChangesSession, Detail: "SET " + isolationLevel + " in " + name}, o.Name, true})
-	}
+	keep(r.found, false)
+	keep(r.foundOnBabelfish, true)
 	c.needs = c.needs.and(r.needs)
 	mayRunUnseenCode := o.System || o.Kind == Other || o.isModule() && o.Definition == "" ||
 		(o.Outside || o.Unresolved) && (o.Kind == Synonym || r.needs.PerPrincipal)
@@ -104,13 +105,16 @@ func (c *Closure) add(o *Object) {
 }
 
 // checkReferences makes sure that the closure covers a definition. A view's tables
-// are exempt: Babelfish binds them by id, and the text keeps their old names.
+// are exempt: Babelfish binds them by id, and the text keeps their old names. So is a
+// name that may be a CTE's, which the catalog lists only if it is not.
 func (c *Closure) checkReferences(r *reader, o *Object) {
 	for _, ref := range r.references {
 		name, rule := ref.name, Cacheable
-		if name.Database != "" && !strings.EqualFold(name.Database, o.Database) {
+		_, known := c.find(seek(name))
+		exempt := ref.use == asTableOrCTE || o.Kind == View && ref.use == asTable
+		if name.Database != "" && !tsql.MayBeSameName(name.Database, o.Database) {
 			rule = CrossDatabase
-		} else if _, known := c.spelled[foldName(name.Schema+"."+name.Object)]; !known && (o.Kind != View || ref.use != asTable) {
+		} else if !known && !exempt {
 			rule = UnresolvedName
 		}
 		r.note(rule, name.String(), name)
@@ -172,7 +176,3 @@ func (r *reader) routine(module tsql.Module, parameters []*tsql.Parameter, body 
 	}
 	r.statements(body...)
 }
-
-var quotes = strings.NewReplacer("[", "", "]", "", `"`, "")
-
-func foldName(name string) string { return strings.ToLower(quotes.Replace(strings.TrimSpace(name))) }

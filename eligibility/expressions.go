@@ -18,14 +18,21 @@ func (r *reader) scan(root tsql.Node, targets ...tsql.TableSource) {
 	for _, read := range tsql.Reads(root) {
 		if _, isFunction := read.Source.(*tsql.TableFunction); isFunction {
 			r.refer(read.Name, asFunction)
+		} else if read.CTE != "" {
+			r.refer(read.Name, asTableOrCTE)
 		} else if !slices.Contains(targets, read.Source) {
 			r.refer(read.Name, asTable)
 		}
 	}
 	tsql.Inspect(root, func(node tsql.Node) bool {
 		for _, operand := range r.datedOperands(node) {
-			if clock := clockIn(operand); clock != nil {
-				r.dated[clock] = true
+			clock := clockIn(operand)
+			if clock == nil {
+				continue
+			}
+			r.dated[clock] = true
+			if keepsTimeOnBabelfish(node, clock) {
+				r.foundOnBabelfish.add(RuntimeConstant, clock.BuiltIn+", whose time CONVERT keeps on Babelfish", clock.Start)
 			}
 		}
 		switch n := node.(type) {

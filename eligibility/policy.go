@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/tdscache/tdscache/internal/sql/tsql"
 )
 
 // RuleSet chooses how much is cached.
@@ -81,8 +83,13 @@ func (j *judgement) statement(s *Statement, database string) {
 		j.fail(s.found[later])
 	}
 	for _, m := range s.mentions {
-		if m.database != "" && !strings.EqualFold(m.database, database) {
+		if m.database != "" && !tsql.MayBeSameName(m.database, database) {
 			j.fail(Verdict{CrossDatabase, m.database, m.offset})
+		}
+	}
+	if j.policy.Babelfish {
+		for _, v := range s.foundOnBabelfish {
+			j.fail(v)
 		}
 	}
 	for _, v := range s.found[later:] {
@@ -114,14 +121,11 @@ func (p *Policy) Objects(s *Statement, c *Closure) Verdict {
 
 func (j *judgement) objects(s *Statement, c *Closure) {
 	for _, table := range j.policy.ExcludedTables {
-		name := foldName(table)
-		_, withoutDatabase, _ := strings.Cut(name, ".")
-		object, excluded := c.spelled[name]
-		if !excluded && strings.Contains(withoutDatabase, ".") {
-			object, excluded = c.spelled[withoutDatabase]
-		}
-		if excluded {
-			j.fail(Verdict{Excluded, table, s.offsetOf(object)})
+		for _, name := range exclusionOf(table) {
+			if object, excluded := c.find(name); excluded {
+				j.fail(Verdict{Excluded, table, s.offsetOf(object)})
+				break
+			}
 		}
 	}
 	for _, f := range c.found {

@@ -39,7 +39,8 @@ func (f findings) sort() {
 type use uint8
 
 const (
-	asTable use = iota
+	asTable      use = iota
+	asTableOrCTE     // The collation decides which.
 	asFunction
 	asProcedure
 )
@@ -62,7 +63,7 @@ type reader struct {
 	mayWrite   bool           // something is not provably read-only
 	returns    bool           // there is a RETURN
 
-	setsIsolation bool // a module sets the isolation level
+	foundOnBabelfish findings // the rules that fail on that backend alone
 
 	dated     map[*tsql.Call]bool // clocks of which only the date is used
 	variables map[string]bool     // declared variables, in lower case
@@ -126,7 +127,7 @@ func (r *reader) findBypassComment(text string, options tsql.Options) {
 func (r *reader) refer(name tsql.ObjectName, use use) {
 	var rule Rule
 	switch {
-	case name.IsTemp() && use == asTable && r.ownsTemp(name):
+	case name.IsTemp() && use <= asTableOrCTE && r.ownsTemp(name):
 		return
 	case name.IsTemp():
 		rule = TemporaryTable

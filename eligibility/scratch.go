@@ -56,7 +56,7 @@ func (r *reader) dropTemps(names []tsql.ObjectName, ifExists bool) bool {
 			}
 			r.needs.NoTemporaryTables = true
 		}
-		r.temps = slices.DeleteFunc(r.temps, func(temp string) bool { return strings.EqualFold(temp, name.Object) })
+		r.temps = slices.DeleteFunc(r.temps, func(temp string) bool { return tsql.MayBeSameName(temp, name.Object) })
 	}
 	return true
 }
@@ -82,10 +82,10 @@ func guardedDrop(n *tsql.If) *tsql.Drop {
 		if !ok {
 			return nil
 		}
-		arguments = append(arguments, foldName(literal.Value))
+		arguments = append(arguments, strings.ToLower(withoutQuotes(strings.TrimSpace(literal.Value))))
 	}
 	asked := strings.TrimSuffix(strings.Replace(strings.Join(arguments, ","), ".dbo.", "..", 1), ",u")
-	if asked != foldName("tempdb.."+drop.Names[0].Object) {
+	if asked != strings.ToLower("tempdb.."+drop.Names[0].Object) {
 		return nil
 	}
 	return drop
@@ -100,16 +100,12 @@ func (r *reader) write(statement tsql.Statement, target tsql.TableSource, with *
 	}
 	for _, source := range written {
 		table, ok := source.(*tsql.Table)
-		if !ok || !table.IsVariable && !r.ownsTemp(table.Name) || defines(with, table.Name.Object) {
+		if !ok || !table.IsVariable && !r.ownsTemp(table.Name) || with.Defines(table.Name) {
 			return false
 		}
 	}
 	r.scan(statement, target)
 	return true
-}
-
-func defines(with *tsql.With, name string) bool {
-	return with != nil && slices.ContainsFunc(with.CTEs, func(cte *tsql.CTE) bool { return strings.EqualFold(cte.Name, name) })
 }
 
 // resolveAlias returns the source that the target of UPDATE or DELETE stands
@@ -122,7 +118,7 @@ func resolveAlias(target tsql.TableSource, from []tsql.TableSource) tsql.TableSo
 	for _, source := range joined(from...) {
 		if name := tsql.ExposedName(source); name == table.Name.Object {
 			return source
-		} else if strings.EqualFold(name, table.Name.Object) {
+		} else if tsql.MayBeSameName(name, table.Name.Object) {
 			return nil
 		}
 	}

@@ -12,14 +12,15 @@ import (
 // A Statement is what the rules need to know of one request. It is immutable,
 // and keeps neither the text nor its syntax tree.
 type Statement struct {
-	found    findings
-	needs    Needs
-	normal   [sha256.Size]byte
-	ordered  bool
-	names    []string
-	mentions []mention // of each name, the first
-	sets     []setting
-	casts    []castVariable
+	found            findings
+	foundOnBabelfish findings
+	needs            Needs
+	normal           [sha256.Size]byte
+	ordered          bool
+	names            []string
+	mentions         []mention // of each name, the first
+	sets             []setting
+	casts            []castVariable
 	// columns is shared between statements that differ only in their values. See namedColumns.
 	columns unique.Handle[string]
 }
@@ -117,7 +118,7 @@ func (r *reader) finish(normalForm string) *Statement {
 		r.found.add(NoTable, "", 0)
 	}
 	r.found.sort()
-	s.found = r.found
+	s.found, s.foundOnBabelfish = r.found, r.foundOnBabelfish
 	return s
 }
 
@@ -207,7 +208,7 @@ func (n Needs) and(more Needs) Needs {
 // offsetOf returns where the text mentions an object, or zero.
 func (s *Statement) offsetOf(object string) int {
 	for _, m := range s.mentions {
-		if strings.EqualFold(m.object, object) {
+		if tsql.MayBeSameName(m.object, object) {
 			return m.offset
 		}
 	}

@@ -2,14 +2,10 @@ package proxy
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"net"
-	"runtime"
-	"runtime/debug"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/tdscache/tdscache/internal/planner/request"
 	"github.com/tdscache/tdscache/tds"
@@ -37,7 +33,7 @@ type channel struct {
 
 	// These belong to the client's goroutine.
 	raw, payload []byte
-	prober       prober        // kept here, so that a hit allocates none
+	session      userSession   // kept here, so that a hit allocates none
 	watch        chan incoming // set while another goroutine is reading the client
 	previous     *request.Text // the last text forwarded, which bulk data may follow
 	servedLocal  bool          // the backend never saw the last request
@@ -52,11 +48,6 @@ type channel struct {
 	broken     bool      // the backend's goroutine has ended
 }
 
-type incoming struct {
-	packet tds.Packet
-	err    error
-}
-
 func (c *connection) newChannel(client, backend leg) *channel {
 	ch := &channel{connection: c, client: client, backend: backend}
 	ch.reply.scanner = tds.NewScanner(c.login.Dialect, ch.reply.note)
@@ -67,7 +58,10 @@ func (ch *channel) serve() {
 	var replies sync.WaitGroup
 	replies.Go(func() {
 		ch.guard(ch.relayReplies)
-		ch.backendEnded()
+		ch.guard(func() error {
+			ch.backendEnded()
+			return errBackendGone
+		})
 	})
 	ch.guard(ch.serveRequests)
 	ch.leaving.Store(true)
@@ -75,103 +69,35 @@ func (ch *channel) serve() {
 	ch.awaitWrite()
 	ch.backend.Close()
 	replies.Wait()
+	// Only a panic leaves a fill unfinished, and other sessions may be waiting for it.
+	ch.job.abandonFill()
 }
 
 // guard keeps one session's fault from ending the others, and logs what is not a plain hang-up.
 func (ch *channel) guard(loop func() error) {
-	log := ch.server.config.Logger
-	defer func() {
-		if fault := recover(); fault != nil {
-			log.Error("a session ended on an internal error", "error", fmt.Sprint(fault), "stack", string(debug.Stack()))
-			ch.login.Backend.Conn.Close()
-		}
+	err := func() (err error) {
+		defer ch.server.recoverInto(&err)
+		return loop()
 	}()
-	err := loop()
+	if errors.Is(err, errInternal) {
+		ch.login.Backend.Conn.Close()
+	}
 	if _, network := errors.AsType[*net.OpError](err); !network && !errors.Is(err, io.EOF) && !errors.Is(err, errBackendGone) && !errors.Is(err, net.ErrClosed) {
-		log.Warn("a session ended", "client", ch.login.Client.Conn.RemoteAddr().String(), "error", err)
-	}
-}
-
-func (ch *channel) serveRequests() error {
-	for {
-		packet, err := ch.next()
-		if err != nil {
-			return err
-		}
-		if packet.Type() == tds.PacketAttention {
-			err = ch.attention()
-		} else {
-			err = ch.handle(packet)
-		}
-		if err != nil {
-			return err
-		}
-		if ch.servedLocal {
-			ch.yieldInACrowd()
-		}
-	}
-}
-
-// yieldInACrowd lets the other sessions go first. A read just after a reply finds nothing;
-// after their turns it often finds the next request, which spares a system call and a
-// wake-up. With few sessions at work, yielding would only wake an idle thread.
-func (ch *channel) yieldInACrowd() {
-	const crowd = 4
-	last := ch.lastAnswer
-	if ch.lastAnswer = ch.server.answers.Add(1); ch.lastAnswer-last > crowd {
-		runtime.Gosched()
-	}
-}
-
-func (ch *channel) next() (tds.Packet, error) {
-	if ch.watch == nil {
-		return ch.client.Next()
-	}
-	in := <-ch.watch
-	ch.watch = nil
-	return in.packet, in.err
-}
-
-// await waits for done or the limit while it listens to the client. It returns
-// errCancelled for an attention, which the caller must then acknowledge.
-func (ch *channel) await(done <-chan struct{}, limit <-chan time.Time) error {
-	if ch.watch == nil {
-		watch := make(chan incoming, 1)
-		ch.watch = watch
-		go func() {
-			packet, err := ch.client.Next()
-			watch <- incoming{packet, err}
-		}()
-	}
-	for listening := ch.watch; ; listening = nil {
-		select {
-		case <-done:
-			return nil
-		case <-limit:
-			return nil
-		case in := <-listening:
-			if in.err == nil && in.packet.Type() == tds.PacketAttention {
-				ch.watch = nil
-				return errCancelled
-			}
-			ch.watch <- in // a request that came early, or an error, stays for next
-			if in.err != nil {
-				return in.err
-			}
-		}
+		ch.server.config.Logger.Warn("a session ended", "client", ch.login.Client.Conn.RemoteAddr().String(), "error", err)
 	}
 }
 
 // attention passes a cancel on, unless the backend never saw the request. Drivers
 // such as pyodbc send one after every query, and each must get one acknowledgement.
 func (ch *channel) attention() error {
-	if ch.cancelExchange() {
+	running := ch.cancelExchange()
+	if running {
 		return ch.sendAttention()
 	}
 	ch.turn.Lock()
 	if ch.servedLocal {
 		defer ch.turn.Unlock()
-		return ch.send(nil, nil, tds.Done{Status: tds.DoneAttention}.Append(nil, ch.login.Dialect))
+		return ch.sendAcknowledgement()
 	}
 	if !ch.beginExchange(&exchange{cancelled: true, relayed: true}) {
 		ch.turn.Unlock()
@@ -187,19 +113,30 @@ func (ch *channel) sendAttention() error {
 	return err
 }
 
+// cancelAtBackend cancels the request that the backend is working on, if it has not ended.
+func (ch *channel) cancelAtBackend() error {
+	running := ch.cancelExchange()
+	if !running {
+		return nil
+	}
+	return ch.sendAttention()
+}
+
 // awaitWrite follows a write whose client has gone until the backend has
 // finished or cancelled it. Hanging up would leave us unable to tell when it commits.
 func (ch *channel) awaitWrite() {
 	ch.exchangeMu.Lock()
 	ex := ch.exchange
-	writing := ex != nil && ex.job != nil && ex.job.mayWrite && !ex.streaming && ch.server.ledger != nil
+	writing := ex != nil && ex.job != nil && ex.job.effects.MayWrite && !ex.streaming && ch.server.planner.Ledger() != nil
 	cancelled := writing && ex.cancelled
 	ch.exchangeMu.Unlock()
 	if !writing {
 		return
 	}
-	if !cancelled && ch.cancelExchange() && ch.sendAttention() != nil {
-		return
+	if !cancelled {
+		if err := ch.cancelAtBackend(); err != nil {
+			return
+		}
 	}
 	ch.turn.Lock()
 	ch.turn.Unlock() //nolint:staticcheck // the reply's end releases the turn

@@ -1,12 +1,14 @@
 package proxy
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/tdscache/tdscache/eligibility"
 	"github.com/tdscache/tdscache/internal/operator/insights"
+	"github.com/tdscache/tdscache/internal/planner"
 	"github.com/tdscache/tdscache/internal/planner/request"
 	"github.com/tdscache/tdscache/internal/planner/session"
 	"github.com/tdscache/tdscache/internal/sql/commands"
@@ -15,7 +17,7 @@ import (
 
 // script runs a request that holds our own commands, and builds its reply.
 type script struct {
-	prober
+	*userSession
 	rpc    bool
 	tokens []byte
 	// last is the DONE of the latest statement, held back until it is known whether more follow.
@@ -24,8 +26,8 @@ type script struct {
 
 // runCommands returns the reply to a request that is ours to answer, or nil.
 func (ch *channel) runCommands(j *job) ([]byte, error) {
-	own := slices.ContainsFunc(j.calls, func(c call) bool { return c.text.Own() && c.Kind != request.Prepare })
-	tooManyHandles := ch.state.Handles() >= session.MaxHandles && preparing(j.calls) > 0
+	own := slices.ContainsFunc(j.Calls, func(c planner.Call) bool { return c.Text.Own() && c.Kind != request.Prepare })
+	tooManyHandles := ch.state.Handles() >= session.MaxHandles && planner.Preparing(j.Calls) > 0
 	if !own && !tooManyHandles {
 		return nil, nil
 	}
@@ -34,36 +36,40 @@ func (ch *channel) runCommands(j *job) ([]byte, error) {
 			return nil, err
 		}
 	}
-	s := script{prober: prober{ch: ch, j: j}, rpc: j.kind == tds.PacketRPC}
+	s := script{userSession: &ch.session, rpc: j.kind == tds.PacketRPC}
 	j.record.Verdict = eligibility.Verdict{Rule: eligibility.NotSelect, Detail: "answered by tdscache"}
 	var err error
-	switch c := j.calls[0]; {
+	switch c := j.Calls[0]; {
 	case tooManyHandles:
 		err = fmt.Errorf("this session holds %d prepared statements, which is the limit; unprepare some", session.MaxHandles)
-	case c.text.Refusal != nil:
-		err = c.text.Refusal
-	case len(j.calls) > 1 || c.Kind == request.Other:
+	case c.Text.Refusal != nil:
+		err = c.Text.Refusal
+	case len(j.Calls) > 1 || c.Kind == request.Other:
 		err = errors.New("a tdscache command cannot run in a cursor or among other calls; send it alone")
 	default:
-		err = s.run(c.text.Steps)
+		err = s.runSteps(c.Text.Steps)
 	}
-	if s.fatal != nil {
-		return nil, s.fatal
+	if endsJob(err) {
+		return nil, err
 	}
 	if err != nil {
 		s.fail(err)
 	}
 	reply := s.end()
-	if j.calls[0].Kind == request.PrepareAndExecute && err == nil {
-		if withHandle, err := s.withHandle(reply, true); err == nil {
+	if j.Calls[0].Kind == request.PrepareAndExecute && err == nil {
+		withHandle, err := s.withHandle(reply, true)
+		if endsJob(err) {
+			return nil, err
+		}
+		if err == nil {
 			reply = withHandle
 		}
 	}
-	return reply, s.fatal
+	return reply, nil
 }
 
-// run stops at the first error: a command must not act on the wrong database after a USE that failed.
-func (s *script) run(steps []commands.Step) error {
+// runSteps stops at the first error: a command must not act on the wrong database after a USE that failed.
+func (s *script) runSteps(steps []commands.Step) error {
 	if s.rpc && slices.ContainsFunc(steps, func(step commands.Step) bool { return step.Kind == commands.Forward }) {
 		return errors.New("in sp_executesql, a tdscache command cannot be mixed with other statements; send it alone")
 	}
@@ -100,25 +106,23 @@ func (s *script) forward(step *commands.Step) error {
 	if err != nil {
 		return err
 	}
-	part := &job{kind: tds.PacketBatch, calls: []call{{Call: j.calls[0].Call, text: ch.server.memo.Text(text, "")}}}
-	part.mayWrite = part.calls[0].text.MayWrite()
-	if s.fatal = ch.restoreStatus(part); s.fatal != nil {
-		return s.fatal
+	part := &job{kind: tds.PacketBatch}
+	part.Calls, part.Unread = []planner.Call{{Call: j.Calls[0].Call, Text: ch.server.memo.Text(text, "")}}, cacheable
+	part.effects = ch.server.planner.Effects(part.Calls, &planner.Plan{})
+	if err := ch.restoreStatus(part); err != nil {
+		return err
 	}
-	ch.beginWrite(part)
-	ch.unsafe++
-	ch.disturbances++
+	ch.noteForwarded(part)
 	ex, err := ch.ask(part, batchOf(text), keepReply)
-	ch.unsafe--
 	reply := &summary{failed: true, unanswered: true}
 	if ex != nil {
 		reply = &ex.summary
 	}
-	ch.ran(part, reply, err != nil)
+	ch.noteRan(part, reply, err != nil, part.effects.MayWrite)
 	doneSize := ch.doneSize()
 	if err != nil || len(ex.payload) > keepReply || len(ex.payload) < doneSize {
-		j.owed, s.fatal = append(j.owed, part.owed...), err
-		return errors.New("the statements beside a tdscache command returned more than 16 MiB; send the command alone")
+		j.leading = append(j.leading, part.leading...)
+		return cmp.Or(err, errors.New("the statements beside a tdscache command returned more than 16 MiB; send the command alone"))
 	}
 	last := len(ex.payload) - doneSize
 	done, err := tds.ParseDone(ex.payload[last:])
@@ -144,7 +148,7 @@ func (s *script) add(tokens []byte, done tds.Done) {
 func (s *script) done(tokens []byte, done tds.Done) {
 	s.add(tokens, done)
 	s.j.record.Rows += int64(done.Count)
-	s.ch.owe(int64(done.Count))
+	s.ch.noteAnswered(int64(done.Count))
 }
 
 func (s *script) rows(tokens []byte, count int64) {

@@ -10,8 +10,8 @@ import (
 )
 
 func atLine(err error, line int) error {
-	if err == nil {
-		return nil
+	if err == nil || endsJob(err) {
+		return err
 	}
 	message := messageOf(err)
 	message.Line = max(message.Line, uint32(line))

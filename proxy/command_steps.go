@@ -8,6 +8,7 @@ import (
 	"github.com/tdscache/tdscache/eligibility"
 	"github.com/tdscache/tdscache/internal/backend/catalog"
 	"github.com/tdscache/tdscache/internal/operator/insights"
+	"github.com/tdscache/tdscache/internal/planner"
 	"github.com/tdscache/tdscache/internal/planner/request"
 	"github.com/tdscache/tdscache/internal/sql/commands"
 	"github.com/tdscache/tdscache/tds"
@@ -16,10 +17,10 @@ import (
 // platform is asked of the monitor. Where that cannot log in, the user's own session tells.
 func (s *script) platform() (catalog.Platform, error) {
 	server := s.ch.server
-	if known := server.platform.Load(); known != nil {
-		return *known, nil
+	if platform, known := server.monitor.KnownPlatform(); known {
+		return platform, nil
 	}
-	return catalog.Detect(server.ctx, &s.prober)
+	return catalog.Detect(server.ctx, s)
 }
 
 // mayAlter returns the database's name as the backend spells it, or SQL Server's own error.
@@ -28,7 +29,7 @@ func (s *script) mayAlter(database string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	name, allowed, err := catalog.MayAlter(s.ch.server.ctx, &s.prober, platform, database)
+	name, allowed, err := catalog.MayAlter(s.ch.server.ctx, s, platform, database)
 	if err != nil || allowed {
 		return name, err
 	}
@@ -48,10 +49,16 @@ func (s *script) setDatabase(step *commands.Step) error {
 		return err
 	}
 	server := s.ch.server
-	if err = s.changed(server.spread(name, !step.On, server.settings.Set(name, step.On))); err == nil {
-		server.config.Logger.Info("result set caching was set", "database", name, "on", step.On, "login", s.ch.user)
+	var births map[string]string
+	if step.On {
+		// Without an answer, the database's first query takes its birth.
+		births, _ = server.planner.Births("")
 	}
-	return err
+	if err := server.switches.Set(name, step.On, births[name]); err != nil {
+		return fmt.Errorf("the setting is unchanged (POST /api/bypass stops serving at once): %w", err)
+	}
+	server.config.Logger.Info("result set caching was set", "database", name, "on", step.On, "login", s.ch.planned.Login)
+	return s.changed(server.spread(name, !step.On, nil))
 }
 
 func (s *script) dropCache() error {
@@ -67,7 +74,7 @@ func (s *script) viewer() (catalog.Viewer, error) {
 	if err != nil {
 		return catalog.Viewer{}, err
 	}
-	return catalog.ViewerRights(s.ch.server.ctx, &s.prober, platform)
+	return catalog.ViewerRights(s.ch.server.ctx, s, platform)
 }
 
 // showSpace gives Synapse's four columns, in KB.
@@ -105,7 +112,7 @@ func (s *script) queryInsights(step *commands.Step) error {
 	if err != nil {
 		return err
 	}
-	query := insights.Query{Statement: step.Query, Text: step.Text, Declarations: s.j.calls[0].text.Declarations, Dialect: s.ch.login.Dialect}
+	query := insights.Query{Statement: step.Query, Text: step.Text, Declarations: s.j.Calls[0].Text.Declarations, Dialect: s.ch.login.Dialect}
 	if s.rpc {
 		calls, err := tds.ParseRPC(s.j.split.Body, s.ch.login.Dialect)
 		if err != nil {
@@ -125,11 +132,16 @@ func (s *script) queryInsights(step *commands.Step) error {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
+		defer s.ch.server.recoverInto(&err)
 		tokens, count, err = s.ch.server.history.Query(ctx, asker, query)
 	}()
-	s.fatal = s.ch.await(done, nil)
+	interrupted := s.ch.await(done, nil)
 	cancel()
-	if <-done; err == nil {
+	<-done
+	if interrupted != nil {
+		return &planner.SessionError{Err: interrupted}
+	}
+	if err == nil {
 		s.rows(tokens, count)
 	}
 	return err

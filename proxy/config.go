@@ -1,16 +1,20 @@
 package proxy
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/tdscache/tdscache/eligibility"
+	"github.com/tdscache/tdscache/internal/planner"
 	"github.com/tdscache/tdscache/invalidation"
 )
 
-// Config configures a Server. Start from DefaultConfig.
+// Config configures a Server. Start from DefaultConfig. Where they are zero, MemoryBytes,
+// MaxConnections, LoginTimeout, Logger and Now get its values.
 type Config struct {
 	// Backend names the server and the monitor login, in URL or ADO form.
 	Backend string
@@ -42,23 +46,21 @@ type Config struct {
 	LoginTimeout   time.Duration
 
 	Logger *slog.Logger
-	// Now is the clock for expiry, staleness and history.
+	// Now is the clock for expiry and history. It can end a staleness bound early, but never stretch it.
 	Now func() time.Time
 }
 
-// Caching says what is cached in a database, and how fresh it is.
-type Caching struct {
-	// Policy.Babelfish is ignored: the proxy finds that out.
-	Policy  eligibility.Policy
-	Changes invalidation.Source
-	// TrustVersionTable lets Auto follow a table by tdscache.table_versions, if it is listed there and has
-	// no exact source of its own. A write that does not raise its version then goes unnoticed.
-	TrustVersionTable bool
-	// MaxStaleness is how long a probe vouches for an entry. At zero, every hit waits for one.
-	MaxStaleness time.Duration
-	// TTL is the longest life of an entry. Zero is no limit.
-	TTL time.Duration
-}
+// Caching says what is cached in a database, and how fresh it is. Its fields are:
+//
+//   - Policy, an eligibility.Policy. Its Babelfish is ignored: the proxy finds that out.
+//   - Changes, an invalidation.Source.
+//   - TrustVersionTable, which lets Auto follow a table by tdscache.table_versions if it is listed there
+//     and has no exact source of its own. A write that does not raise its version then goes unnoticed.
+//   - MaxStaleness, how long a probe confirms an entry for. At zero, every hit waits for one.
+//   - TTL, the longest life of an entry. Zero is no limit.
+//   - Verify, the share of hits that are run again and compared, up to 1. At zero, a small share
+//     of those that rest on counters is. Below zero, none is.
+type Caching planner.Caching
 
 // History bounds the request history.
 type History struct {
@@ -90,10 +92,39 @@ func DefaultConfig() Config {
 	}
 }
 
-// needsLedger reports whether writes that pass the proxy must be followed.
-func (c Caching) needsLedger() bool { return c.MaxStaleness > 0 || c.Changes == invalidation.Proxy }
+// complete gives their defaults to the limits that cannot be zero, and refuses negative ones.
+func (c *Config) complete() error {
+	defaults := DefaultConfig()
+	c.MemoryBytes = cmp.Or(c.MemoryBytes, defaults.MemoryBytes)
+	c.MaxConnections = cmp.Or(c.MaxConnections, defaults.MaxConnections)
+	c.LoginTimeout = cmp.Or(c.LoginTimeout, defaults.LoginTimeout)
+	c.Logger = cmp.Or(c.Logger, defaults.Logger)
+	if c.Now == nil {
+		c.Now = defaults.Now
+	}
+	if c.MemoryBytes < 0 || c.MaxConnections < 0 || c.LoginTimeout < 0 {
+		return errors.New("MemoryBytes, MaxConnections and LoginTimeout cannot be negative")
+	}
+	return nil
+}
 
-// Storage configures the tiers beneath memory.
+// settings copies what the planner goes by, so that the caller cannot change it afterwards.
+func (c *Config) settings() planner.Settings {
+	own := func(caching Caching) planner.Caching {
+		caching.Policy.ExcludedTables = slices.Clone(caching.Policy.ExcludedTables)
+		return planner.Caching(caching)
+	}
+	settings := planner.Settings{
+		Caching: own(c.Caching), Databases: map[string]planner.Caching{}, Observe: c.Observe,
+		ExcludedLogins: slices.Clone(c.ExcludedLogins), ExcludedApplications: slices.Clone(c.ExcludedApplications),
+	}
+	for name, caching := range c.Databases {
+		settings.Databases[name] = own(caching)
+	}
+	return settings
+}
+
+// Storage configures the tiers slower than memory.
 type Storage struct {
 	// DiskBytes bounds the results in the data folder. If it is zero, DiskShare of the
 	// volume, from 0 to 1, does. With both at zero there is no disk tier.

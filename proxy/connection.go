@@ -3,16 +3,14 @@ package proxy
 import (
 	"context"
 	"io"
-	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 
 	"github.com/tdscache/tdscache/internal/operator/insights"
+	"github.com/tdscache/tdscache/internal/planner"
 	"github.com/tdscache/tdscache/internal/planner/session"
 	"github.com/tdscache/tdscache/internal/wire/login"
 	"github.com/tdscache/tdscache/internal/wire/smp"
-	"github.com/tdscache/tdscache/invalidation"
 	"github.com/tdscache/tdscache/tds"
 )
 
@@ -20,7 +18,6 @@ import (
 type connection struct {
 	server  *Server
 	login   *login.Session
-	wire    []byte // the backend and the login's outcome, for keys
 	history *insights.Session
 	hitInfo []byte // the token that announces a hit
 
@@ -30,61 +27,33 @@ type connection struct {
 
 	// mu guards what follows. A channel holds it while it decides on a request,
 	// session probes included, and while it takes in the outcome.
-	mu        sync.Mutex
-	state     *session.State
-	user      string
-	userAsked bool
-	excluded  bool
-	current   *database
-	admitted  *admissions // nil before the first hit under a staleness bound
+	mu         sync.Mutex
+	state      *session.State
+	planned    planner.Client // It holds state too.
+	loginAsked bool
 	// forwarded counts the clients' requests at the backend, and unsafe those that are not harmless.
 	forwarded, unsafe int
 	// disturbances counts the unsafe requests ever sent, so that a request can tell if one overlapped it.
 	disturbances int
-	write        invalidation.Write
-	// writeUncertain: the backend may still commit the write without our seeing it.
-	writeUncertain bool
-	// unsettled holds what the session has written while session.State.WroteUnseen.
-	unsettled    map[invalidation.Target]struct{}
-	status       owedStatus
-	clock        backendDate
-	clockFacts   *session.Facts // the settings that clock was read under
-	sysDatabases []string       // the columns of sys.databases
+	writes       sessionWrites
+	status       lastStatus
+	sysDatabases []string // the columns of sys.databases
 }
 
 func (s *Server) newConnection(l *login.Session) *connection {
 	c := &connection{
 		server: s, login: l, state: session.New(l.Database),
-		wire: append([]byte(s.backend.String()+"\x00"), l.Wire...),
 		history: s.history.OpenSession(insights.SessionInfo{
 			Login: l.User, Program: l.App, Host: l.Host, Database: l.Database,
 			ClientAddress: l.Client.Conn.RemoteAddr().String(), BackendSPID: int(l.SPID),
 		}),
 	}
 	c.packetSize.Store(int32(l.PacketSize))
-	c.excluded = containsFold(s.config.ExcludedApplications, l.App)
-	c.identify(l.User)
+	c.planned = planner.Client{State: c.state, Wire: append([]byte(s.backend.String()+"\x00"), l.Wire...), Login: l.User, Application: l.App}
 	if s.config.HitMessage {
 		c.hitInfo = tds.Message{State: 1, Text: "Result set cache was used"}.Append(nil, l.Dialect)
 	}
 	return c
-}
-
-func (c *connection) identify(user string) {
-	c.user = user
-	c.excluded = c.excluded || containsFold(c.server.config.ExcludedLogins, user)
-}
-
-func containsFold(list []string, name string) bool {
-	return slices.ContainsFunc(list, func(item string) bool { return strings.EqualFold(strings.TrimSpace(item), name) })
-}
-
-// database returns the session's current one.
-func (c *connection) database() *database {
-	if c.current == nil || c.current.name != c.state.Database {
-		c.current = c.server.database(c.state.Database)
-	}
-	return c.current
 }
 
 // doneSize is the length of the token that ends every reply.

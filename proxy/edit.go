@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/tdscache/tdscache/internal/planner"
 	"github.com/tdscache/tdscache/internal/planner/request"
 	"github.com/tdscache/tdscache/internal/sql/commands"
 	"github.com/tdscache/tdscache/tds"
@@ -11,49 +12,51 @@ import (
 
 // edit rewrites a request whose text has our hint, or reads is_result_set_caching_on.
 func (ch *channel) edit(j *job) error {
-	if !slices.ContainsFunc(j.calls, call.needsEdit) {
+	if !slices.ContainsFunc(j.Calls, needsEdit) {
 		return nil
 	}
-	p := prober{ch: ch, j: j}
-	body, err := p.editedBody()
-	if err != nil { // the backend's own error for the unedited text will do
-		return p.fatal
+	body, err := ch.session.editedBody()
+	if endsJob(err) {
+		return err
 	}
-	j.raw = tds.AppendMessage(nil, tds.Header{Type: j.kind}, int(ch.packetSize.Load()), j.split.Headers, body)
+	// After any other failure the text stays as it is, and the backend's own error for it will do.
+	if err == nil {
+		j.raw = tds.AppendMessage(nil, tds.Header{Type: j.kind}, int(ch.packetSize.Load()), j.split.Headers, body)
+	}
 	return nil
 }
 
-func (c call) needsEdit() bool {
+func needsEdit(c planner.Call) bool {
 	// The backend prepared the edited text, which is good unless it lists the databases.
 	if c.Kind == request.Execute {
-		return len(c.text.Steps) == 1 && c.text.Steps[0].NeedsDatabases()
+		return len(c.Text.Steps) == 1 && c.Text.Steps[0].NeedsDatabases()
 	}
-	return len(c.text.Steps) > 0 && (c.Kind == request.Prepare || !c.text.Own())
+	return len(c.Text.Steps) > 0 && (c.Kind == request.Prepare || !c.Text.Own())
 }
 
-func (p *prober) editedBody() ([]byte, error) {
-	j, dialect := p.j, p.ch.login.Dialect
+func (s *userSession) editedBody() ([]byte, error) {
+	j, dialect := s.j, s.ch.login.Dialect
 	if j.kind == tds.PacketBatch {
-		text, err := p.stepText(&j.calls[0].text.Steps[0])
+		text, err := s.stepText(&j.Calls[0].Text.Steps[0])
 		return tds.AppendText(nil, text), err
 	}
 	calls, err := tds.ParseRPC(j.split.Body, dialect)
 	if err != nil {
 		return nil, err
 	}
-	for i, c := range j.calls {
-		if !c.needsEdit() {
+	for i, c := range j.Calls {
+		if !needsEdit(c) {
 			continue
 		}
 		text := placeholder
-		if !c.text.Own() {
-			if text, err = p.stepText(&c.text.Steps[0]); err != nil {
+		if !c.Text.Own() {
+			if text, err = s.stepText(&c.Text.Steps[0]); err != nil {
 				return nil, err
 			}
 		}
 		layout, _ := request.LayoutOf(calls[i].ID)
 		if c.Kind == request.Execute {
-			leading := []tds.Param{textParam("", text), textParam("", c.text.Declarations)}
+			leading := []tds.Param{textParam("", text), textParam("", c.Text.Declarations)}
 			calls[i] = tds.Call{ID: tds.ProcExecuteSQL, Flags: calls[i].Flags, Params: append(leading, calls[i].Params[layout.Values:]...)}
 		} else {
 			calls[i].Params[layout.Text] = textParam(calls[i].Params[layout.Text].Name, text)
@@ -69,13 +72,13 @@ func textParam(name, text string) tds.Param {
 	return tds.Param{Name: name, Type: tds.MustType("ntext"), Value: tds.Text(text)}
 }
 
-func (p *prober) stepText(step *commands.Step) (string, error) {
+func (s *userSession) stepText(step *commands.Step) (string, error) {
 	if !step.NeedsDatabases() {
 		return step.SQL(commands.Databases{}), nil
 	}
-	c := p.ch.connection
+	c := s.ch.connection
 	if c.sysDatabases == nil {
-		reply, err := p.decode(batchOf("SELECT * FROM sys.databases WHERE 1 = 0"))
+		reply, err := s.run(batchOf("SELECT * FROM sys.databases WHERE 1 = 0"))
 		if err != nil {
 			return "", err
 		}
@@ -86,5 +89,8 @@ func (p *prober) stepText(step *commands.Step) (string, error) {
 			c.sysDatabases = append(c.sysDatabases, column.Name)
 		}
 	}
-	return step.SQL(commands.Databases{Enabled: c.server.settings.Enabled(), Columns: c.sysDatabases}), nil
+	if len(c.server.switches.Enabled()) > 0 {
+		c.server.planner.Reconcile("")
+	}
+	return step.SQL(commands.Databases{Enabled: c.server.switches.Enabled(), Columns: c.sysDatabases}), nil
 }

@@ -12,10 +12,12 @@ type exchange struct {
 	streaming bool // the request is still being sent
 	cancelled bool // an attention was sent, so that only its acknowledgement ends the reply
 
-	limit   int // of payload
-	payload []byte
-	summary summary
-	done    chan struct{}
+	// These are for a request of our own. interrupted says that its sender gave up on it.
+	interrupted bool
+	limit       int // of payload
+	payload     []byte
+	summary     summary
+	done        chan struct{}
 }
 
 func (ch *channel) beginExchange(ex *exchange) bool {
@@ -42,10 +44,12 @@ func (ch *channel) cancelExchange() bool {
 func (ch *channel) exchangeOf(packet tds.Packet) (ex *exchange, ends, cancelled bool) {
 	ch.exchangeMu.Lock()
 	defer ch.exchangeMu.Unlock()
-	if ex = ch.exchange; ex == nil {
+	ex = ch.exchange
+	if ex == nil {
 		return nil, false, false
 	}
-	if ends = packet.EOM() && (!ex.cancelled || ch.reply.acknowledged()); ends {
+	ends = packet.EOM() && (!ex.cancelled || ch.reply.acknowledged())
+	if ends {
 		ch.exchange = nil
 	}
 	return ex, ends, ex.cancelled
@@ -86,12 +90,12 @@ func (ch *channel) collect(ex *exchange, packet tds.Packet, ends bool) {
 }
 
 func (ch *channel) relay(j *job, packet tds.Packet, ends, cancelled bool, out *outlet) {
-	if j != nil && j.owed != nil {
-		out.addLeading(ch.appendReply(nil, j.owed))
-		j.owed = nil
+	if j != nil && j.leading != nil {
+		out.addLeading(ch.appendReply(nil, j.leading))
+		j.leading = nil
 	}
 	out.add(packet)
-	filling := j != nil && j.fill != nil && j.fill.capture(packet.Payload(), &ch.reply.summary)
+	filling := j != nil && j.fill != nil && j.fill.Capture(packet.Payload(), ch.reply.rows)
 	if !ends {
 		switch {
 		case ch.backend.Buffered():
@@ -102,18 +106,23 @@ func (ch *channel) relay(j *job, packet tds.Packet, ends, cancelled bool, out *o
 		}
 		return
 	}
+	defer ch.endTurn(j)
 	if j != nil {
-		ch.conclude(j, &ch.reply.summary, cancelled)
-	} else { // under XACT_ABORT, even a lone cancel can roll back
-		ch.mu.Lock()
-		ch.apply(&ch.reply.summary)
-		ch.settleWrite()
-		ch.mu.Unlock()
+		ch.finishForwarded(j, &ch.reply.summary, cancelled)
+	} else {
+		ch.finishCancel(&ch.reply.summary)
 	}
 	ch.reply.restart()
 	out.flush()
 	out.release()
-	ch.endTurn(j)
+}
+
+// finishCancel takes in the answer to a cancel of nothing, which under XACT_ABORT can still roll back.
+func (ch *channel) finishCancel(reply *summary) {
+	ch.mu.Lock()
+	defer ch.mu.Unlock()
+	ch.applyChanges(reply)
+	ch.endWriteIfDone()
 }
 
 // backendEnded hangs up on the client, as the server would have.
@@ -136,8 +145,8 @@ func (ch *channel) backendEnded() {
 		close(ex.done)
 		return
 	}
+	defer ch.endTurn(ex.job)
 	if ex.job != nil {
-		ch.conclude(ex.job, &reply, ch.leaving.Load())
+		ch.finishForwarded(ex.job, &reply, ch.leaving.Load())
 	}
-	ch.endTurn(ex.job)
 }

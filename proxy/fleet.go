@@ -5,10 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/tdscache/tdscache/internal/operator/insights"
-	"github.com/tdscache/tdscache/internal/storage/fleet"
 	"github.com/tdscache/tdscache/tds"
 )
 
@@ -18,14 +16,20 @@ var ErrNotEverywhere = errors.New("the change holds on this node, but other node
 // sharedSettings drops the results that another node's change has voided.
 type sharedSettings struct{ server *Server }
 
-func (s sharedSettings) Export() []byte { return s.server.settings.Export() }
+func (s sharedSettings) Export() []byte { return s.server.switches.Export() }
 
 func (s sharedSettings) Merge(other []byte) (bool, error) {
-	merged, err := s.server.settings.Merge(other)
+	merged, err := s.server.switches.Merge(other)
 	for _, database := range merged.Voided {
 		s.server.drop(database)
 	}
 	return merged.Lacking, err
+}
+
+// drop frees a database's results in every tier of this node.
+func (s *Server) drop(database string) {
+	s.lower.Drop(database)
+	s.planner.DropResults(database)
 }
 
 // spread gives the other nodes a change of settings, whose saving ended in saved. If all
@@ -39,7 +43,7 @@ func (s *Server) spread(database string, voided bool, saved error) error {
 	}
 	err := s.fleet.Announce(s.ctx)
 	if voided {
-		s.fleet.Drop(strings.ToLower(database), s.settings.Database(database).Voided())
+		s.fleet.Drop(strings.ToLower(database), s.switches.Database(database).Voided())
 	}
 	if saved != nil || err == nil {
 		return saved
@@ -59,39 +63,6 @@ func (s *script) changed(err error) error {
 	}
 	s.done(tokens, tds.Done{})
 	return nil
-}
-
-// The pauses between looks at another node's lease grow with the wait.
-const shortestLeasePause, longestLeasePause = time.Millisecond, 50 * time.Millisecond
-
-// claim makes the job's fill the only one in the fleet, waiting while another node runs
-// the query. If the job has no fill afterwards, it must look again.
-func (p *prober) claim(l *lookup) error {
-	ch, j := p.ch, p.j
-	f, shared, disturbances := j.fill, ch.server.fleet, ch.disturbances
-	if shared == nil || f.lead == nil {
-		return nil
-	}
-	for {
-		var claim fleet.Claim
-		claim, f.lease = shared.Claim(p.want(l))
-		waited := ch.server.config.Now().Sub(j.record.Submitted)
-		if !f.mayWait || claim != fleet.Stored && (claim != fleet.Taken || waited >= fillPatience) {
-			return nil
-		}
-		var err error
-		if claim == fleet.Taken {
-			ch.mu.Unlock()
-			err = ch.await(nil, time.After(min(max(waited/8, shortestLeasePause), longestLeasePause)))
-			ch.mu.Lock()
-		}
-		// Another MARS stream may have changed the settings that the key was made from, or taken locks.
-		if claim == fleet.Stored || err != nil || ch.disturbances != disturbances || ch.forwarded > 0 {
-			f.abandon()
-			j.fill = nil
-			return err
-		}
-	}
 }
 
 const historyTopic = "history"

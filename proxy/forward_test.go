@@ -9,9 +9,9 @@ import (
 
 func TestRequestLeavesTheTransactionThatItsResetEnded(t *testing.T) {
 	for _, c := range []struct {
-		name string
-		owed []byte
-		want uint64
+		name    string
+		leading []byte
+		want    uint64
 	}{{"the reset went with a probe", resetAck, 0}, {"the request goes as it came", nil, 77}} {
 		raw := tds.AppendMessage(nil, tds.Header{Type: tds.PacketBatch}, tds.DefaultPacketSize, tds.AppendBatch(nil, tds.Dialect{}, 77, "SELECT 1"))
 		split := func() tds.Request {
@@ -22,7 +22,7 @@ func TestRequestLeavesTheTransactionThatItsResetEnded(t *testing.T) {
 			return request
 		}
 		ch := &channel{connection: &connection{state: session.New("d")}}
-		if ch.leaveEndedTransaction(&job{raw: raw, split: split(), owed: c.owed}); split().Transaction != c.want {
+		if ch.leaveEndedTransaction(&job{raw: raw, split: split(), leading: c.leading}); split().Transaction != c.want {
 			t.Errorf("%s: descriptor %d, want %d", c.name, split().Transaction, c.want)
 		}
 	}

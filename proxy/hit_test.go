@@ -4,40 +4,19 @@ package proxy
 
 import (
 	"bytes"
-	"context"
 	"fmt"
-	"log/slog"
-	"net"
 	"testing"
 	"time"
 
-	"github.com/tdscache/tdscache/internal/demo"
 	"github.com/tdscache/tdscache/internal/testrig/tdstest"
 	"github.com/tdscache/tdscache/tds"
 )
 
 // client reaches the demo through a proxy in this process, where allocations can be counted and profiled.
 func client(t testing.TB, staleness time.Duration) *tdstest.Client {
-	warehouse, err := demo.Start(t.Context(), demo.Options{Listen: "127.0.0.1:0", SalesRows: 100})
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { warehouse.Close() })
 	config := DefaultConfig()
-	config.Backend, config.DataDir, config.Logger = warehouse.DSN(), t.TempDir(), slog.New(slog.DiscardHandler)
 	config.Caching.Policy.MinTableRows, config.Caching.MaxStaleness = 0, staleness
-	server, err := New(config)
-	if err != nil {
-		t.Fatal(err)
-	}
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	go func() { _ = server.Serve(listener) }()
-	t.Cleanup(func() { _ = server.Shutdown(context.Background()) })
-	c := tdstest.Dial(t, listener.Addr().String(), tdstest.Options{Password: "demo", Database: "demo"})
-	c.Exec("ALTER DATABASE CURRENT SET RESULT_SET_CACHING ON")
+	c, _ := embed(t, config)
 	return c
 }
 

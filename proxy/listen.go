@@ -65,6 +65,8 @@ func (s *Server) admit(client net.Conn) {
 }
 
 func (s *Server) serveClient(client net.Conn) {
+	var err error
+	defer s.recoverInto(&err)
 	loggedIn, err := s.relay.Accept(s.ctx, client)
 	if err != nil {
 		// A balancer's health check hangs up at once, and the backend logs its own rejections.

@@ -7,6 +7,9 @@ import (
 	"github.com/tdscache/tdscache/internal/storage/disk"
 )
 
+// unusedDatabaseLife is how long a database's state outlives its last request, at least.
+const unusedDatabaseLife = time.Hour
+
 // maintain says at once if the monitor cannot log in, and then looks after memory.
 func (s *Server) maintain() {
 	platform, err := s.monitor.Platform(s.ctx)
@@ -15,17 +18,21 @@ func (s *Server) maintain() {
 	case err != nil:
 		s.config.Logger.Warn("the monitor cannot log in to the backend; nothing is cached until it can", "backend", s.backend.String(), "error", err)
 	default:
-		s.platform.Store(&platform)
 		s.config.Logger.Info("connected to the backend", "backend", s.backend.String(), "platform", platform.String())
 	}
 	sweep := time.NewTicker(disk.SweepInterval)
 	defer sweep.Stop()
 	share := time.NewTicker(time.Second)
 	defer share.Stop()
+	free := time.NewTicker(unusedDatabaseLife)
+	defer free.Stop()
 	for {
 		select {
 		case <-share.C:
 			s.memo.Resize(s.memoBytes())
+			_ = s.switches.SavePending() // Whoever made the change was told that it could not be saved.
+		case <-free.C:
+			s.planner.FreeUnused()
 		case <-sweep.C:
 			s.lower.Sweep()
 			s.cache.Sweep(s.config.Now())

@@ -5,9 +5,11 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/tdscache/tdscache/internal/backend/catalog"
 	"github.com/tdscache/tdscache/internal/operator/insights"
+	"github.com/tdscache/tdscache/internal/planner"
 	"github.com/tdscache/tdscache/internal/sql/tsql"
 	"github.com/tdscache/tdscache/tds"
 )
@@ -28,13 +30,37 @@ func batchOf(text string) ownRequest {
 	return ownRequest{tds.PacketBatch, tds.AppendText(nil, text)}
 }
 
-// ask runs a request of our own in the client's session, with ch.mu held. It
-// carries any reset that is due, and keeps for the client what the reply says of
-// the session. An error ends the job: the client has cancelled, or a side has hung up.
+// ask runs a request of our own in the client's session, with ch.mu held. Any error is a
+// *planner.SessionError, which ends the job: the client has cancelled, or a side has hung up.
 func (ch *channel) ask(j *job, own ownRequest, limit int) (*exchange, error) {
-	header, descriptor := tds.Header{Type: own.kind, Status: j.reset}, ch.state.Descriptor()
-	clientsReset, deferredReset := j.reset != 0, ch.state.ResetOwed
-	if clientsReset && j.unread == nil {
+	ex, err := ch.exchangeOwn(j, own, limit, func(done <-chan struct{}) (bool, error) {
+		err := ch.await(done, nil)
+		if errors.Is(err, errCancelled) {
+			return true, nil
+		}
+		return false, err
+	})
+	if err == nil && ex.interrupted {
+		err = errCancelled
+	}
+	if err != nil {
+		return ex, &planner.SessionError{Err: err}
+	}
+	return ex, nil
+}
+
+// endsJob reports whether an error is one of ask, and not merely a bad answer.
+func endsJob(err error) bool {
+	_, ends := errors.AsType[*planner.SessionError](err)
+	return ends
+}
+
+// exchangeOwn sends a request of our own with any reset that is due, and keeps for the client what
+// the reply says of the session. wait returns when the reply has ended, or says to cancel it.
+func (ch *channel) exchangeOwn(j *job, own ownRequest, limit int, wait func(done <-chan struct{}) (cancel bool, err error)) (*exchange, error) {
+	clientsReset, deferredReset := j.reset, ch.state.ResetDeferred
+	header, descriptor := tds.Header{Type: own.kind, Status: clientsReset}, ch.state.Descriptor()
+	if clientsReset != 0 && j.wasRead() {
 		descriptor = j.split.Transaction
 	}
 	if deferredReset {
@@ -44,48 +70,46 @@ func (ch *channel) ask(j *job, own ownRequest, limit int) (*exchange, error) {
 	if !ch.beginExchange(ex) {
 		return nil, errBackendGone
 	}
-	resetBit := j.reset
-	j.reset, ch.state.ResetOwed = 0, false
+	j.reset, ch.state.ResetDeferred = 0, false
 	headers := tds.AppendHeaders(nil, own.kind, ch.login.Dialect, descriptor)
 	if _, err := ch.backend.Write(tds.AppendMessage(nil, header, int(ch.packetSize.Load()), headers, own.body)); err != nil {
 		return nil, err
 	}
-	interrupted := ch.await(ex.done, nil)
-	if interrupted != nil && !errors.Is(interrupted, errCancelled) {
-		return nil, interrupted
+	cancel, err := wait(ex.done)
+	if cancel {
+		err = ch.cancelAtBackend()
 	}
-	if interrupted != nil && ch.cancelExchange() {
-		if err := ch.sendAttention(); err != nil {
-			return nil, err
-		}
+	if err != nil {
+		return nil, err
 	}
-	if <-ex.done; ex.summary.unanswered {
+	<-ex.done
+	if ex.summary.unanswered {
 		return nil, errBackendGone
 	}
-	if interrupted != nil && !ex.summary.wasReset() { // the cancel got there first
-		j.reset, ch.state.ResetOwed = resetBit, deferredReset
+	ex.interrupted = cancel
+	if cancel && !ex.summary.wasReset() { // The cancel got there before the reset, which is still due.
+		j.reset, ch.state.ResetDeferred = clientsReset, deferredReset
 	}
-	ch.apply(&ex.summary)
-	ch.settleWrite()
-	for _, change := range ex.summary.changes {
-		// A deferred reset changes nothing, and the client has had its acknowledgement.
-		if clientsReset || !deferredReset {
-			j.owed = change.Append(j.owed)
+	ch.applyChanges(&ex.summary)
+	ch.endWriteIfDone()
+	// A deferred reset changes nothing, and the client has had its acknowledgement.
+	if clientsReset != 0 || !deferredReset {
+		for _, change := range ex.summary.changes {
+			j.leading = change.Append(j.leading)
 		}
 	}
-	return ex, interrupted
+	return ex, nil
 }
 
-// prober lets the catalog ask in the user's own session.
-type prober struct {
+// userSession lets the planner and the catalog ask in the client's own session, on behalf of one job.
+type userSession struct {
 	ch *channel
 	j  *job
-	// fatal is the error of ask, as opposed to one in the answer, which only makes a miss.
-	fatal error
 }
 
-func (p *prober) Query(_ context.Context, batch string) ([][]catalog.Row, error) {
-	reply, err := p.decode(batchOf(batch))
+// Query makes it a catalog.Querier.
+func (s *userSession) Query(_ context.Context, batch string) ([][]catalog.Row, error) {
+	reply, err := s.run(batchOf(batch))
 	sets := make([][]catalog.Row, len(reply.Results))
 	for i, result := range reply.Results {
 		for _, values := range result.Rows {
@@ -99,51 +123,60 @@ func (p *prober) Query(_ context.Context, batch string) ([][]catalog.Row, error)
 	return sets, err
 }
 
-func (p *prober) decode(own ownRequest) (tds.Reply, error) {
-	if p.fatal != nil {
-		return tds.Reply{}, p.fatal
-	}
-	ex, err := p.ch.ask(p.j, own, keepReply)
-	if p.fatal = err; err != nil {
+func (s *userSession) run(own ownRequest) (tds.Reply, error) {
+	ex, err := s.ch.ask(s.j, own, keepReply)
+	if err != nil {
 		return tds.Reply{}, err
 	}
-	reply, err := tds.DecodeReply(ex.payload, p.ch.login.Dialect)
+	reply, err := tds.DecodeReply(ex.payload, s.ch.login.Dialect)
 	if err != nil {
 		return reply, fmt.Errorf("the reply to a probe: %w", err)
 	}
 	return reply, reply.Err()
 }
 
-// probeSession reads the session's settings and identity.
-func (p *prober) probeSession(platform catalog.Platform) error {
-	c := p.ch.connection
-	answer, err := catalog.Probe(c.server.ctx, p, platform, nil, true)
+// Probe is part of planner.Session.
+func (s *userSession) Probe(ctx context.Context, platform catalog.Platform, names []string, withFacts bool) (catalog.Answer, error) {
+	answer, err := catalog.Probe(ctx, s, platform, names, withFacts)
 	if err != nil {
-		return err
+		return answer, err
 	}
-	facts := *answer.Session
-	c.state.Learn(facts, c.wire)
+	s.ch.noteProbed(answer.RowCount)
+	if answer.Session != nil {
+		s.ch.history.SetSettings(historySettings(answer.Session))
+	}
+	return answer, nil
+}
+
+// Clock is part of planner.Session.
+func (s *userSession) Clock(ctx context.Context) (local, utc time.Time, err error) {
+	return catalog.Clock(ctx, s)
+}
+
+func historySettings(facts *catalog.SessionFacts) insights.Settings {
 	option := func(bit int) bool { return facts.Options&bit != 0 }
-	c.history.SetSettings(insights.Settings{
+	return insights.Settings{
 		Language: facts.Language, DateFormat: facts.DateFormat, DateFirst: facts.DateFirst,
 		TextSize: int(facts.TextSize), IsolationLevel: facts.Isolation,
 		ANSIWarnings: option(tsql.ANSIWarningsBit), ANSIPadding: option(tsql.ANSIPaddingBit), ANSINulls: option(tsql.ANSINullsBit),
 		ArithAbort: option(tsql.ArithAbortBit), QuotedIdentifier: option(tsql.QuotedIdentifierBit),
 		ANSINullDefault: option(tsql.ANSINullDefaultOnBit), ConcatNullIsNull: option(tsql.ConcatNullYieldsNullBit),
-	})
-	return nil
+	}
 }
 
-// learnUser asks, before a session's first request, whom the backend has let in.
+// learnLogin asks, before a session's first request, whom the backend has let in.
 // LOGIN7 names nobody under SSPI or Entra ID, may spell a name in any case, and
 // cannot tell apart the users of one name in two contained databases.
-func (ch *channel) learnUser(j *job) error {
-	p := prober{ch: ch, j: j}
-	if name, sid, spid, err := catalog.Identity(ch.server.ctx, &p); err == nil {
-		ch.identify(name)
+func (ch *channel) learnLogin() error {
+	name, sid, spid, err := catalog.Identity(ch.server.ctx, &ch.session)
+	if endsJob(err) {
+		return err
+	}
+	ch.loginAsked = true
+	if err == nil {
+		ch.planned.Login = name
 		ch.history.SetLogin(name, []byte(sid))
 		ch.history.SetSPID(spid)
 	}
-	ch.userAsked = p.fatal == nil
-	return p.fatal
+	return nil
 }

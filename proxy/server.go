@@ -3,28 +3,27 @@
 package proxy
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net"
 	"path/filepath"
+	"runtime/debug"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/tdscache/tdscache/internal/backend/catalog"
 	"github.com/tdscache/tdscache/internal/backend/dsn"
+	"github.com/tdscache/tdscache/internal/backend/scope"
 	"github.com/tdscache/tdscache/internal/operator/insights"
 	"github.com/tdscache/tdscache/internal/operator/vitals"
+	"github.com/tdscache/tdscache/internal/planner"
 	"github.com/tdscache/tdscache/internal/planner/request"
 	"github.com/tdscache/tdscache/internal/sql/commands"
 	"github.com/tdscache/tdscache/internal/storage/disk"
 	"github.com/tdscache/tdscache/internal/wire/certs"
 	"github.com/tdscache/tdscache/internal/wire/login"
-	"github.com/tdscache/tdscache/invalidation"
 	"github.com/tdscache/tdscache/resultcache"
 )
 
@@ -36,19 +35,14 @@ type Server struct {
 	backend  dsn.Backend
 	relay    login.Relay
 	monitor  *catalog.Monitor
-	settings *commands.Settings
+	switches *commands.Settings
 	history  *insights.Store
 	memo     *request.Memo
 	cache    *resultcache.Cache
-	ledger   *invalidation.Ledger // nil unless some database needs it
+	planner  *planner.Planner
 	storage
 
-	databases sync.Map // *database by the name that the backend gives it
-	platform  atomic.Pointer[catalog.Platform]
-	bypass    atomic.Bool
-	fills     atomic.Int64
-	voidings  atomic.Int64  // entries that a request found outdated
-	answers   atomic.Uint32 // requests that the backend never saw; it wraps
+	answers atomic.Uint32 // requests that the backend never saw; it wraps
 
 	ctx     context.Context // ends when Shutdown stops waiting
 	cancel  context.CancelFunc
@@ -74,8 +68,8 @@ func New(config Config) (_ *Server, err error) {
 	if err := disk.MakePrivate(config.DataDir); err != nil {
 		return nil, fmt.Errorf("the data folder: %w", err)
 	}
-	if config.Logger = cmp.Or(config.Logger, slog.Default()); config.Now == nil {
-		config.Now = time.Now
+	if err := config.complete(); err != nil {
+		return nil, err
 	}
 	s := &Server{config: config, backend: backend, clients: map[net.Conn]*connection{}}
 	defer func() {
@@ -96,12 +90,37 @@ func New(config Config) (_ *Server, err error) {
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.monitor = catalog.Open(backend)
-	s.ledger = s.newLedger()
 	s.window = vitals.NewWindow(vitals.Source{History: s.history, Status: s.status, Tables: s.tables})
 	s.openTiers()
+	s.planner = planner.New(s.ctx, s.plannerOptions())
+	s.joinFleet()
 	s.running.Go(s.maintain)
 	return s, nil
 }
+
+func (s *Server) plannerOptions() planner.Options {
+	options := planner.Options{
+		Monitor: s.monitor, Settings: s.config.settings(), Switches: s.switches, Cache: s.cache, Tiers: s.lower,
+		Sources: scope.Options{DataDir: s.config.DataDir}, Logger: s.config.Logger, Now: s.config.Now,
+		// Neither has anyone to return an error to. spread logs it, and the next merge repairs it.
+		TurnedOff:  func(database string) { _ = s.spread(database, true, nil) },
+		Distrusted: func(database string) { _ = s.Invalidate(database) },
+	}
+	if s.fleet != nil {
+		options.Claim = s.fleet.Claim
+	}
+	return options
+}
+
+// recoverInto turns a panic into an error, so that one session's fault does not end the others. It must be deferred.
+func (s *Server) recoverInto(err *error) {
+	if fault := recover(); fault != nil {
+		s.config.Logger.Error("an internal error", "error", fmt.Sprint(fault), "stack", string(debug.Stack()))
+		*err = errInternal
+	}
+}
+
+var errInternal = errors.New("an internal error, which the log describes")
 
 func (s *Server) clientTLS() (*tls.Config, error) {
 	c := s.config
@@ -121,7 +140,7 @@ func (s *Server) clientTLS() (*tls.Config, error) {
 
 func (s *Server) openStores() (err error) {
 	c := s.config
-	if s.settings, err = commands.OpenSettings(c.DataDir, s.backend.String()); err != nil {
+	if s.switches, err = commands.OpenSettings(c.DataDir, s.backend.String()); err != nil {
 		return err
 	}
 	if s.cache, err = resultcache.New(resultcache.Options{
@@ -141,14 +160,16 @@ func (s *Server) openStores() (err error) {
 }
 
 // SetBypass stops or resumes serving from the cache, at once.
-func (s *Server) SetBypass(on bool) { s.bypass.Store(on) }
+func (s *Server) SetBypass(on bool) {
+	s.planner.ChangeSettings(func(settings *planner.Settings) { settings.Bypass = on })
+}
 
 // Invalidate voids the results that read the tables or views, or with none
 // given, all of a database's results. Names are written as in T-SQL. In a fleet
 // it returns once the live nodes have the change, or with ErrNotEverywhere.
 func (s *Server) Invalidate(database string, tables ...string) error {
-	return s.spread(database, len(tables) == 0, s.settings.Invalidate(database, tables...))
+	return s.spread(database, len(tables) == 0, s.switches.Invalidate(database, tables...))
 }
 
 // Caches reports whether result set caching is on for a database.
-func (s *Server) Caches(database string) bool { return s.settings.Database(database).On() }
+func (s *Server) Caches(database string) bool { return s.switches.Database(database).On() }

@@ -29,20 +29,16 @@ func (s *Server) entries(yield func(insights.Entry) bool) {
 
 // stats feeds queryinsights.result_cache_stats.
 func (s *Server) stats() insights.Stats {
-	usage, lower := s.cache.Usage(), s.lower.Usage()
+	usage, lower, planned := s.cache.Usage(), s.lower.Usage(), s.planner.Stats()
 	stats := insights.Stats{
 		Entries: usage.Entries, Bytes: usage.Bytes, CapacityBytes: usage.Capacity, Evictions: usage.Evictions,
-		Fills: s.fills.Load(), Invalidations: s.voidings.Load(),
+		Fills: planned.Fills, Invalidations: planned.Replaced,
+		Probes: planned.Probes, CatalogHits: planned.CatalogHits, CatalogMisses: planned.CatalogMisses,
 		DiskHits: lower.DiskHits, DiskEntries: lower.Disk.Entries, DiskBytes: lower.Disk.Bytes,
 		DiskCapacityBytes: lower.Disk.Capacity, DiskEvictions: lower.Disk.Evictions, RedisHits: lower.RedisHits,
 	}
 	if s.fleet != nil && s.fleet.Up() {
 		stats.FleetNodes = int64(s.fleet.Nodes())
-	}
-	for d := range s.allDatabases() {
-		stats.Probes += d.Tracker.Probes()
-		stats.CatalogHits += d.Reused.Load()
-		stats.CatalogMisses += d.Read.Load()
 	}
 	return stats
 }

@@ -32,7 +32,8 @@ func (s *Server) claimStorage() (err error) {
 	}
 	backend := strings.ToLower(s.backend.String())
 	secret, err := s.secret()
-	if s.key = seal.NewKey(secret, backend); err == nil && c.Storage.Redis != "" {
+	s.key = seal.NewKey(secret, backend)
+	if err == nil && c.Storage.Redis != "" {
 		s.fleet, err = fleet.New(fleet.Options{
 			URL: c.Storage.Redis, Backend: backend, Key: s.key, Node: c.History.Node, IdleExpiry: c.IdleExpiry,
 			Settings: sharedSettings{s}, Logger: c.Logger,
@@ -62,14 +63,17 @@ func (s *Server) secret() ([]byte, error) {
 	return secret, nil
 }
 
-// openTiers comes last, since other nodes may ask for anything as soon as this one has joined.
 func (s *Server) openTiers() {
 	c := &s.config
 	s.lower = tiers.Open(tiers.Options{
 		Memory: s.cache, Key: s.key, DataDir: c.DataDir, DiskBytes: c.Storage.DiskBytes, DiskShare: c.Storage.DiskShare,
 		IdleExpiry: c.IdleExpiry, Fleet: s.fleet, Logger: c.Logger, Now: c.Now,
-		Generation: func(database string) int64 { return s.settings.Database(database).Voided() },
+		Generation: func(database string) int64 { return s.switches.Database(database).Voided() },
 	})
+}
+
+// joinFleet comes last, since other nodes may ask for anything as soon as this one has joined.
+func (s *Server) joinFleet() {
 	if s.fleet != nil {
 		s.fleet.Answer(historyTopic, s.history.AnswerPeer)
 		s.fleet.Join()
@@ -90,7 +94,8 @@ func (s *storage) closeTiers() {
 
 // releaseStorage undoes a start that has failed.
 func (s *storage) releaseStorage() {
-	if s.closeTiers(); s.lock != nil {
+	s.closeTiers()
+	if s.lock != nil {
 		s.lock.Close()
 	}
 }

@@ -1,22 +1,18 @@
 package proxy
 
-import (
-	"time"
-
-	"github.com/tdscache/tdscache/internal/backend/scope"
-	"github.com/tdscache/tdscache/internal/operator/vitals"
-	"github.com/tdscache/tdscache/invalidation"
-)
+import "github.com/tdscache/tdscache/internal/operator/vitals"
 
 // window is an alias so that the embedded field is not exported.
 type window = vitals.Window
 
 func (s *Server) status() vitals.Status {
+	settings, stats := s.planner.Settings(), s.planner.Stats()
 	status := vitals.Status{
 		Node: s.config.History.Node, Backend: vitals.Backend{Address: s.backend.String()},
-		Bypass: s.bypass.Load(), Observe: s.config.Observe, Tiers: s.tiers(),
+		Bypass: settings.Bypass, Observe: settings.Observe, Tiers: s.tiers(),
+		Audits: vitals.Audits{Runs: stats.Audits, Differences: stats.AuditFailures},
 	}
-	if platform := s.platform.Load(); platform != nil {
+	if platform, known := s.monitor.KnownPlatform(); known {
 		status.Backend.Platform = platform.String()
 	}
 	return status
@@ -36,9 +32,9 @@ func (s *Server) tiers() []vitals.Tier {
 }
 
 func (s *Server) tables() (tables []vitals.Table) {
-	for d := range s.allDatabases() {
-		for _, seen := range d.Tables() {
-			table := vitals.Table{Database: d.name, Name: seen.Schema + "." + seen.Name, Source: seen.Source.String(), Note: seen.Note, Changed: s.lastChange(d, seen)}
+	for _, d := range s.planner.Databases() {
+		for _, seen := range s.planner.Tables(d) {
+			table := vitals.Table{Database: d.Name, Name: seen.Schema + "." + seen.Name, Source: seen.Source.String(), Note: seen.Note, Changed: seen.Changed}
 			if seen.Problem != nil {
 				table.Source, table.Problem = "", seen.Problem.Error()
 			}
@@ -46,18 +42,4 @@ func (s *Server) tables() (tables []vitals.Table) {
 		}
 	}
 	return tables
-}
-
-// lastChange adds what no token shows: writes that passed this node, and invalidation on request.
-func (s *Server) lastChange(d *database, seen scope.TableStatus) time.Time {
-	last := seen.Changed
-	if seen.Source == invalidation.Proxy {
-		if written, _ := s.ledger.Written(s.ctx, d.folded, []invalidation.Table{seen.Table}, d.caching.MaxStaleness); written != 0 {
-			last = written.Time()
-		}
-	}
-	if mark := s.settings.Database(d.name).TableVoided(seen.Name); mark != 0 && time.Unix(0, mark).After(last) {
-		last = time.Unix(0, mark)
-	}
-	return last
 }

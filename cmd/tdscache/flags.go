@@ -29,6 +29,7 @@ type cachingFlags struct {
 	TrustVersionTable bool                `help:"Under --changes auto, follow the tables listed in tdscache.table_versions by it where no exact source does. A write that does not raise its version is not noticed."`
 	MaxStaleness      duration            `default:"0" help:"How old a hit may be. At 0, each hit is checked with the backend."`
 	TTL               duration            `default:"0" help:"The longest life of an entry. 0 is no limit."`
+	Verify            verifyRate          `default:"auto" placeholder:"RATE" help:"The share of hits that are run again and compared, such as 0.01 or 1%. auto: 1 in 1,000 of those that rest on counters."`
 	AllowAudited      bool                `help:"Cache objects under SELECT auditing, although hits are not audited."`
 	ExcludeTables     []string            `placeholder:"TABLE" help:"Never cache queries that read these tables."`
 }
@@ -98,6 +99,7 @@ func (f cachingFlags) config() proxy.Caching {
 		},
 		Changes:           f.Changes,
 		TrustVersionTable: f.TrustVersionTable,
+		Verify:            float64(f.Verify),
 		MaxStaleness:      time.Duration(f.MaxStaleness),
 		TTL:               time.Duration(f.TTL),
 	}

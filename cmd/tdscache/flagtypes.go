@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
@@ -44,6 +45,29 @@ func (r *ruleSet) UnmarshalText(text []byte) error {
 	set, ok := map[string]eligibility.RuleSet{"fabric": eligibility.Fabric, "extended": eligibility.Extended}[strings.ToLower(string(text))]
 	if *r = ruleSet(set); !ok {
 		return fmt.Errorf("%q is not a rule set; use fabric or extended", text)
+	}
+	return nil
+}
+
+// verifyRate is proxy.Caching.Verify, which has zero for auto and a negative number for none.
+type verifyRate float64
+
+func (r *verifyRate) UnmarshalText(text []byte) error {
+	typed := strings.ToLower(strings.ReplaceAll(string(text), " ", ""))
+	number, isPercent := strings.CutSuffix(typed, "%")
+	rate, err := strconv.ParseFloat(number, 64)
+	if isPercent {
+		rate /= 100
+	}
+	switch {
+	case typed == "auto":
+		*r = 0
+	case typed == "off" || err == nil && rate == 0:
+		*r = -1
+	case err == nil && rate > 0 && rate <= 1:
+		*r = verifyRate(rate)
+	default:
+		return fmt.Errorf("%q is not a share of the hits; use auto, off, or one such as 0.01 or 1%%", text)
 	}
 	return nil
 }

@@ -19,6 +19,15 @@ func expectInStep(t *testing.T, c *tdstest.Client) {
 	}
 }
 
+// expectEndThenAcknowledgement wants what servers send, and Microsoft's JDBC driver waits for: the request's end in a message of its own.
+func expectEndThenAcknowledgement(t *testing.T, replies []tdstest.Reply) {
+	t.Helper()
+	if len(replies) != 2 || len(replies[0].Tokens) != 1 || replies[0].Dones[0].Status != tds.DoneError ||
+		len(replies[1].Tokens) != 1 || replies[1].Dones[0].Status != tds.DoneAttention {
+		t.Errorf("got %d messages, the first %x", len(replies), replies[0].Raw)
+	}
+}
+
 // cancelMidway cancels a reply that has been read in part, and so cannot be decoded.
 func cancelMidway(t *testing.T, c *tdstest.Client) {
 	t.Helper()
@@ -108,8 +117,9 @@ func TestCancelWhileWaitingForAnotherFill(t *testing.T) {
 	must(t, leader.SendBatch(0, testbed.Total))
 	hold.Wait()
 	must(t, waiter.SendBatch(0, testbed.Total))
-	if replies := waiter.Cancel(); len(replies) != 1 || len(replies[0].Results) > 0 || runs.Load() != 1 {
-		t.Errorf("got %s, and the query ran %d times", visible(replies[0]), runs.Load())
+	expectEndThenAcknowledgement(t, waiter.Cancel())
+	if runs.Load() != 1 {
+		t.Errorf("the query ran %d times", runs.Load())
 	}
 	hold.Release()
 	must(t, leader.Read().Err())

@@ -18,9 +18,9 @@ var stateViews = []systemView{
 		columns: `name name, database_id int, owner_sid sid, create_date datetime, compatibility_level tinyint, collation_name name, is_read_only bit,
 			state tinyint, state_desc name, snapshot_isolation_state tinyint, is_read_committed_snapshot_on bit, delayed_durability int`,
 	},
-	{name: "database_recovery_status", columns: "database_id int, database_guid guid, recovery_fork_guid guid", rows: func(q *scan) {
+	{name: "database_recovery_status", columns: "database_id int, database_guid guid, recovery_fork_guid guid, family_guid guid", rows: func(q *scan) {
 		for _, db := range q.visibleDatabases() {
-			q.row(number(db.id), text(db.fork), text(db.fork))
+			q.row(number(db.id), text(db.fork), text(db.fork), text(db.family))
 		}
 	}},
 	{name: "change_tracking_databases", columns: "database_id int, is_auto_cleanup_on tinyint", rows: func(q *scan) {

@@ -3,6 +3,7 @@ package demo
 import (
 	"cmp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -42,6 +43,7 @@ type database struct {
 	owner    int // a login
 	created  time.Time
 	fork     string
+	family   string
 	schemas  []*schema
 	tracking bool
 	history  *history
@@ -72,6 +74,8 @@ func newDatabase(id int, name string, owner int, created time.Time) *database {
 	return &database{
 		realm: newDatabaseRealm(owner, id <= tempdbID), id: id, name: name, owner: owner, created: created,
 		fork: strings.ToUpper(uuid.NewString()), history: &history{},
+		// Ids are never used twice, so only a restarted demo repeats a family, as a restore would.
+		family: strings.ToUpper(uuid.NewSHA1(uuid.Nil, []byte(strconv.Itoa(id))).String()),
 		schemas: []*schema{
 			{dboSchemaID, "dbo", dboID}, {guestID, "guest", guestID},
 			{informationSchemaID, "INFORMATION_SCHEMA", informationSchemaID}, {sysSchemaID, "sys", sysSchemaID},

@@ -21,7 +21,7 @@ var azureSQL = func() dialect {
 	d := sqlServer
 	d.platform = AzureSQL
 	d.traits = Traits{NoUseStatement: true, NoServicePrincipal: true}
-	d.databases = allDatabasesSQL
+	d.databases, d.births = allDatabasesSQL, createDatesSQL
 	d.identity, d.pulse, d.gate = azureIdentity, azurePulse, gateHeadSQL+`database_id = DB_ID()`
 	d.stateGrant = "GRANT VIEW DATABASE STATE TO {user}; " +
 		"-- Basic, S0, S1 and elastic pools, in master: ALTER SERVER ROLE ##MS_ServerStateReader## ADD MEMBER {login};"

@@ -1,6 +1,10 @@
 package catalog
 
-import "github.com/tdscache/tdscache/internal/sql/tsql"
+import (
+	"strings"
+
+	"github.com/tdscache/tdscache/internal/sql/tsql"
+)
 
 // Babelfish is asked through PostgreSQL's own catalogs, which every login may read. Its sys views
 // are slow, and those for dependencies, permissions and Change Tracking are always empty.
@@ -13,21 +17,24 @@ var babelfish = dialect{
 		FunctionsWrite: true, NoDirtyReads: true, PrepareDescribes: true,
 		slowParser: true, bindsAtRunTime: true, tellsUnwritten: true,
 	},
-	setup:     sqlServerSetup,
-	databases: databasesSQL,
-	identity:  babelfishIdentity,
-	pulse:     babelfishPulse,
-	objects:   babelfishObjects,
-	tables:    babelfishTables,
-	find:      babelfishFind,
-	writes:    babelfishWrites,
-	settings:  babelfishSettings,
-	scope:     babelfishScope,
-	session:   babelfishSession,
-	objectID:  babelfishObjectID,
-	access:    babelfishAccess,
-	mayAlter:  babelfishMayAlter,
-	viewer:    babelfishViewer,
+	setup:      sqlServerSetup,
+	databases:  databasesSQL,
+	identity:   babelfishIdentity,
+	pulse:      babelfishPulse,
+	shadows:    babelfishShadows,
+	births:     babelfishBirths,
+	readsError: babelfishReadsError,
+	objects:    expand(babelfishObjects, "{viewText}", babelfishViewText),
+	tables:     babelfishTables,
+	find:       babelfishFind,
+	writes:     babelfishWrites,
+	settings:   babelfishSettings,
+	scope:      babelfishScope,
+	session:    babelfishSession,
+	objectID:   babelfishObjectID,
+	access:     babelfishAccess,
+	mayAlter:   babelfishMayAlter,
+	viewer:     babelfishViewer,
 }
 
 // Recovery from a crash keeps the postmaster, but resets its statistics.
@@ -49,7 +56,7 @@ const babelfishRows = `CASE WHEN c.reltuples > pg_stat_get_live_tuples(c.oid) TH
 // The xmin of a catalog row changes with DDL, but not with DML, VACUUM or ANALYZE.
 const babelfishObjects = `SELECT CAST(o.oid AS int), COALESCE(e.orig_name, CAST(n.nspname AS sysname)), o.name, o.kind, o.chain,
   CASE WHEN n.nspname IN ` + babelfishSystemSchemas + ` THEN 1 ELSE 0 END, o.stamp,
-  COALESCE(v.definition, f.definition), COALESCE(v.flag_values, f.flag_values, 2) & 2, o.definer,
+  COALESCE({viewText}, f.definition), COALESCE(v.flag_values, f.flag_values, 2) & 2, o.definer,
   CASE WHEN e.dbid = DB_ID() THEN o.alien ELSE 1 END, 0, 0,
   CASE WHEN EXISTS (SELECT 1 FROM (` + babelfishNamed + `) AS k WHERE k.name = o.name AND k.oid <> o.oid) THEN 1 ELSE 0 END,
   o.estimate, o.most, o.storage
@@ -77,6 +84,44 @@ SELECT CAST(attrelid AS int), attname, CAST(xmin AS text), 0, 0, 0, NULL
 FROM pg_catalog.pg_attribute WHERE attrelid IN ({ids}) AND attnum > 0 ORDER BY attrelid, attnum;
 SELECT CAST(oid AS int), 1, '' FROM pg_catalog.pg_class WHERE oid IN ({ids}) AND relrowsecurity = 'true';
 ` + babelfishReferences
+
+// A view can be replaced from PostgreSQL's side, which leaves its T-SQL text as it was. So the
+// text counts if one transaction wrote both it and the view's rule. After a rename or a restore
+// that is no longer so, and the rule itself must show that it hides nothing from the text's rules.
+// It may then read no system table, session value or sequence, and may call only casts, PostgreSQL's
+// immutable functions, our deterministic ones, and users' functions, which are followed by their ids.
+var babelfishViewText = `(SELECT v.definition FROM pg_catalog.pg_rewrite AS w WHERE w.ev_class = o.oid AND w.ev_type = '1' AND (w.xmin = v.xmin OR
+    pg_catalog.regexp_match(CAST(w.ev_action AS text) COLLATE "C",
+      '[{](SQLVALUEFUNCTION|NEXTVALUEEXPR|TABLESAMPLECLAUSE|ROWMARKCLAUSE)|:relid ([1-9][0-9]{0,3}|1[0-5][0-9]{3}) ') IS NULL
+    AND NOT EXISTS (SELECT 1 FROM pg_catalog.pg_depend AS d JOIN pg_catalog.pg_operator AS p ON d.refclassid = 2617 AND p.oid = d.refobjid
+      WHERE d.classid = 2618 AND d.objid = w.oid AND CAST(CAST(p.oprnamespace AS regnamespace) AS text) NOT IN ` + babelfishSystemSchemas + `)
+    AND NOT EXISTS (SELECT 1 FROM pg_catalog.regexp_matches(CAST(w.ev_action AS text) COLLATE "C",
+        ':funcid ([0-9]+) :funcresulttype [0-9]+ :funcretset [a-z]+ :funcvariadic [a-z]+ :funcformat [03]', 'g') AS k (id)
+      JOIN pg_catalog.pg_proc AS p ON p.oid = CAST(pg_catalog.array_to_string(k.id, '') AS oid)
+      WHERE CAST(CAST(p.pronamespace AS regnamespace) AS text) IN ` + babelfishSystemSchemas + ` AND NOT (p.pronamespace = 11 AND p.provolatile = 'i')
+        AND p.proname NOT IN (` + babelfishNames(strings.Fields(strings.ToLower(tsql.DeterministicFunctions))) + `))))`
+
+// babelfishNames returns a query of names that hold no spaces. It parses much faster than a list of literals.
+func babelfishNames(names []string) string {
+	return `SELECT CAST(k.name AS name) AS name
+    FROM pg_catalog.unnest(pg_catalog.string_to_array(CAST('` + strings.Join(names, " ") + `' AS text) COLLATE "C", ' ')) AS k (name)`
+}
+
+// The search path puts a database's own schemas before sys and pg_catalog, so a user's function
+// can take the place of any built-in one. TOP makes the planner use the index of names.
+var babelfishShadows = `SELECT p.proname FROM (` + babelfishNames(tsql.CacheableFunctions()) + `) AS n
+CROSS APPLY (SELECT TOP 2147483647 q.proname, q.pronamespace FROM pg_catalog.pg_proc AS q WHERE q.proname = n.name AND q.oid > 16383) AS p
+JOIN pg_catalog.pg_namespace AS z ON z.oid = p.pronamespace
+JOIN sys.babelfish_namespace_ext AS y ON y.nspname = z.nspname AND y.dbid = DB_ID()`
+
+// The date of creation counts whole seconds, and the id of a dropped database is used again. That of its first schema is not.
+const babelfishBirths = `SELECT CAST(d.name AS sysname), CONCAT(pg_catalog.date_part('epoch', d.crdate), ' ', z.oid)
+FROM sys.babelfish_sysdatabases AS d
+JOIN sys.babelfish_namespace_ext AS y ON y.dbid = d.dbid AND y.orig_name = 'dbo' JOIN pg_catalog.pg_namespace AS z ON z.nspname = y.nspname`
+
+const babelfishReadsError = `SELECT COUNT(*) FROM (SELECT definition FROM sys.babelfish_view_def WHERE dbid = DB_ID()
+  UNION ALL SELECT f.definition FROM sys.babelfish_function_ext AS f JOIN sys.babelfish_namespace_ext AS y ON y.nspname = f.nspname AND y.dbid = DB_ID()) AS m
+WHERE pg_catalog.strpos(pg_catalog.upper(CAST(m.definition AS text) COLLATE "C"), CAST('@@ERROR' AS text) COLLATE "C") > 0`
 
 const babelfishSystemSchemas = `('sys', 'pg_catalog', 'information_schema', 'information_schema_tsql')`
 
@@ -108,7 +153,7 @@ const babelfishWrites = `SELECT CAST(c.oid AS int), ` + babelfishRelationKind + 
     OR EXISTS (SELECT 1 FROM pg_catalog.pg_trigger AS g WHERE g.tgrelid = c.oid AND g.tgisinternal = 'false' AND g.tgenabled <> 'D')
     OR EXISTS (SELECT 1 FROM pg_catalog.pg_rewrite AS w WHERE w.ev_class = c.oid AND w.ev_type <> '1') THEN 1 ELSE 0 END
 FROM pg_catalog.pg_class AS c WHERE c.oid IN ({ids})
-UNION ALL SELECT CAST(oid AS int), '', 1 FROM pg_catalog.pg_proc WHERE oid IN ({ids});
+UNION ALL SELECT CAST(oid AS int), CASE WHEN prokind = 'p' THEN 'P' ELSE '' END, 0 FROM pg_catalog.pg_proc WHERE oid IN ({ids});
 ` + babelfishReferences + `
 UNION ALL
 SELECT CAST(k.confrelid AS int), CAST(k.conrelid AS int), 0
@@ -124,14 +169,24 @@ WHERE c.relkind = 'r' AND CAST(c.relname AS text) NOT LIKE '@%' ORDER BY e.orig_
 // A packed query names no table, so it opens no implicit transaction.
 const babelfishScope = `SET ROWCOUNT 0; `
 
-// set_config reaches settings that no SET statement does. A transaction gets its id with its first write.
-const babelfishSettings = `SELECT @@OPTIONS, @@TRANCOUNT, @@LANGUAGE, @@DATEFIRST, current_setting('babelfishpg_tsql.textsize'),
-  CONCAT_WS('; ', current_setting('TimeZone'), current_setting('DateStyle'), current_setting('search_path'), REPLACE(current_setting('babelfishpg_tsql.rowcount'), '2147483647', '0')),
+// A transaction gets its id with its first write.
+const babelfishSettings = `@@OPTIONS, @@TRANCOUNT, @@LANGUAGE, @@DATEFIRST, current_setting('babelfishpg_tsql.textsize'),
+  REPLACE(current_setting('babelfishpg_tsql.rowcount'), '2147483647', '0'),
   CASE WHEN pg_catalog.pg_current_xact_id_if_assigned() IS NULL THEN 1 ELSE 0 END`
+
+// set_config, ALTER ROLE and the server's own files reach settings that no SET statement does. So
+// this covers every setting that a session can change, and leaves out only the few that are known
+// to change no result or are read apart. The probe's own scope has changed ROWCOUNT, which the
+// statement before it has therefore read.
+const babelfishAllSettings = `(SELECT pg_catalog.md5(pg_catalog.string_agg(CONCAT(s.name, '=', s.setting), CAST(' ' AS text)))
+    FROM pg_catalog.pg_settings AS s WHERE s.context IN ('user', 'superuser') AND (s.boot_val IS NULL OR s.setting <> s.boot_val)
+    AND s.name NOT IN ('application_name', 'lock_timeout', 'transaction_isolation', 'babelfishpg_tsql.lock_timeout', 'babelfishpg_tsql.rowcount',
+      'babelfishpg_tsql.xact_abort', 'babelfishpg_tsql.implicit_transactions', 'babelfishpg_tsql.cursor_close_on_commit'))`
 
 // SET DATEFORMAT is ignored, and sys.dm_exec_sessions, which reads every session, always says ymd.
 const babelfishSession = `SELECT DB_NAME(), SUSER_SNAME(), SUSER_SNAME(), USER_NAME(), 0, ` + babelfishUpdateability + `, ` + serverNameSQL + `, 'ymd',
-  CASE current_setting('transaction_isolation') WHEN 'read uncommitted' THEN 1 WHEN 'read committed' THEN 2 WHEN 'serializable' THEN 4 ELSE 5 END`
+  CASE current_setting('transaction_isolation') WHEN 'read uncommitted' THEN 1 WHEN 'read committed' THEN 2 WHEN 'serializable' THEN 4 ELSE 5 END,
+  ` + babelfishAllSettings
 
 // babelfishObjectID resolves only where OBJECT_ID agrees with a query. OBJECT_ID looks for a name
 // without a schema in the user's default one; a query follows the search path for t, and takes

@@ -64,8 +64,11 @@ type dialect struct {
 	counters        bool
 	lakehouse       string
 	sight, objects  string
+	shadows         string // lists the users' functions that are named like built-in ones
 	tables          string
 	find, writes    string
+	births          string // lists each database with a value that differs once it has been dropped and made again
+	readsError      string // counts the modules that mention @@ERROR
 
 	// For a user's session.
 	settings, scope  string

@@ -25,6 +25,7 @@ type Closure struct {
 	CallerChecked []Ref
 	// Names holds "schema.name" in lower case for every object.
 	Names []string
+	Code  Code
 }
 
 // The grants without which the catalog hides policies and dependencies.
@@ -50,12 +51,13 @@ var kinds = map[string]eligibility.Kind{
 type node struct {
 	eligibility.Object
 	// chain is equal for two objects if using one from the other needs no permission of the caller.
-	chain      string
-	tracked    bool
-	namesake   bool
-	size       size
-	references []int64
-	evidence   []byte // what the fingerprint covers
+	chain        string
+	tracked      bool
+	namesake     bool
+	sessionBound bool
+	size         size
+	references   []int64
+	evidence     []byte // what the fingerprint covers
 }
 
 func (n *node) ref() Ref { return Ref{ID: n.ID, Schema: n.Schema, Name: n.Name} }
@@ -75,7 +77,7 @@ type graph map[int64]*node
 func (d *Database) Describe(ctx context.Context, ids []int64, rowsWanted int64) (*Closure, error) {
 	memory := d.memory.Load()
 	return with(ctx, d.facts, func(c *conn) (*Closure, error) {
-		g, settings, err := c.readGraph(ctx, ids)
+		g, database, err := c.readGraph(ctx, ids)
 		if err != nil {
 			return nil, err
 		}
@@ -88,29 +90,39 @@ func (d *Database) Describe(ctx context.Context, ids []int64, rowsWanted int64) 
 				return nil, err
 			}
 		}
-		return g.closure(ids, settings), nil
+		return g.closure(ids, database), nil
 	})
 }
 
-func (c *conn) readGraph(ctx context.Context, ids []int64) (g graph, settings string, err error) {
+// databaseFacts are those that change what any query in a database means.
+type databaseFacts struct {
+	settings string
+	shadowed []string // See Code.ShadowedBuiltIns.
+}
+
+func (c *conn) readGraph(ctx context.Context, ids []int64) (g graph, database databaseFacts, err error) {
 	g = graph{}
 	for level := distinct(ids); len(level) > 0; level = g.unread(level) {
 		var r *reply
 		if batch := forIDs(c.objects, level); len(g) == 0 {
-			r, settings = c.askWithSight(ctx, batch)
+			r, database.settings = c.askWithSight(ctx, c.shadows+";\n"+batch)
+			database.shadowed = readShadowedBuiltIns(r)
 		} else {
 			r = c.read(ctx, batch)
 		}
 		if err := g.readLevel(r, level); err != nil {
-			return nil, "", err
+			return nil, database, err
 		}
 		if c.traits.bindsAtRunTime {
-			if err := g.resolveBodies(ctx, c, level); err != nil {
-				return nil, "", err
+			if err := g.resolveBodies(ctx, c, level, database.shadowed); err != nil {
+				return nil, database, err
 			}
 		}
 	}
-	return g, settings, nil
+	if !c.traits.bindsAtRunTime {
+		g.requireShadowsRecorded(database.shadowed)
+	}
+	return g, database, nil
 }
 
 // askWithSight runs a batch, and fails it unless the catalog hides nothing from the monitor. It
@@ -227,9 +239,10 @@ func (g graph) unread(level []int64) []int64 {
 
 func distinct(ids []int64) []int64 { return slices.Compact(slices.Sorted(slices.Values(ids))) }
 
-func (g graph) closure(roots []int64, settings string) *Closure {
+func (g graph) closure(roots []int64, database databaseFacts) *Closure {
 	closure := &Closure{Namesakes: slices.ContainsFunc(roots, func(id int64) bool { return g[id].namesake })}
-	evidence := []byte(settings)
+	closure.Code = g.code(database.shadowed)
+	evidence := []byte(database.settings + strings.Join(database.shadowed, " "))
 	var checked []int64
 	for _, id := range slices.Sorted(maps.Keys(g)) {
 		n := g[id]

@@ -146,7 +146,7 @@ func TestProtectionsAreReadAndFingerprinted(t *testing.T) {
 		if err := g.readLevel(scripted(t, reply), []int64{1}); err != nil {
 			return nil, err
 		}
-		return g.closure([]int64{1}, ""), nil
+		return g.closure([]int64{1}, databaseFacts{}), nil
 	}
 	base := get(read(plain))(t)
 	for _, test := range []struct {

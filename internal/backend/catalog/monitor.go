@@ -118,3 +118,11 @@ func (m *Monitor) Databases(ctx context.Context) ([]string, error) {
 		return names, r.end()
 	})
 }
+
+// KnownPlatform returns the platform if Platform has found it. It does no I/O.
+func (m *Monitor) KnownPlatform() (platform Platform, known bool) {
+	if d := m.dialect.Load(); d != nil {
+		return d.platform, true
+	}
+	return 0, false
+}

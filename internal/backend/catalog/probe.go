@@ -9,7 +9,9 @@ import (
 
 // An Answer is what a user's session says of itself and of some names.
 type Answer struct {
-	Session *SessionFacts
+	// RowCount is the value of @@ROWCOUNT that the probe found, and has replaced.
+	RowCount int64
+	Session  *SessionFacts
 	// Access answers the names in order. It is empty if asking would have opened a transaction.
 	Access []Access
 }
@@ -62,9 +64,9 @@ func Probe(ctx context.Context, q Querier, platform Platform, names []string, wi
 		return Answer{}, nil
 	}
 	batch := "IF " + outsideImplicitSQL + " " + d.scoped(strings.Join(statements, ";\n"))
-	r := d.ask(ctx, q, d.settings+";\n"+batch).one()
+	r := d.ask(ctx, q, "SELECT @@ROWCOUNT, "+d.settings+";\n"+batch).one()
+	answer := Answer{RowCount: r.int64()}
 	facts := &SessionFacts{Options: r.int(), TranCount: r.int(), Language: r.text(), DateFirst: r.int(), TextSize: r.int64(), Extra: r.text()}
-	var answer Answer
 	if withSession {
 		answer.Session = facts
 	}
@@ -107,6 +109,9 @@ func (s *SessionFacts) read(r *reply) {
 	s.Impersonated = applicationRole || !strings.EqualFold(s.Login, s.OriginalLogin)
 	s.Replica, s.Server = r.text() != readWrite, r.text()
 	s.DateFormat, s.Isolation = r.text(), r.int()
+	for len(r.row) > 0 && r.err == nil {
+		s.Extra += " " + r.text()
+	}
 }
 
 func readAccess(r *reply, names int) []Access {

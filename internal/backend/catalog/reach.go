@@ -13,7 +13,7 @@ import (
 type Reach = invalidation.Reach
 
 // WriteReach follows writes to bare object names, in any schema and case, through views,
-// synonyms and cascading foreign keys. The answer has every name, spelled as given.
+// synonyms and cascading foreign keys, and calls through the procedures' bodies. The answer has every name, spelled as given.
 func (d *Database) WriteReach(ctx context.Context, names []string) (map[string]Reach, error) {
 	if len(names) == 0 {
 		return map[string]Reach{}, nil
@@ -31,6 +31,9 @@ func (d *Database) WriteReach(ctx context.Context, names []string) (map[string]R
 		g := graph{}
 		for level := distinct(slices.Concat(targets...)); len(level) > 0; level = g.unread(level) {
 			if err := g.readWrites(c.read(ctx, forIDs(c.writes, level)), level); err != nil {
+				return nil, err
+			}
+			if err := g.followProcedures(ctx, c, level); err != nil {
 				return nil, err
 			}
 		}

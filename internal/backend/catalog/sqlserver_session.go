@@ -3,8 +3,8 @@ package catalog
 // The queries that run in a user's own session on SQL Server and Azure SQL. They use no double
 // quotes and no large types, so QUOTED_IDENTIFIER and TEXTSIZE do not matter.
 
-// settingsSQL reads no table, and so opens no implicit transaction.
-const settingsSQL = `SELECT @@OPTIONS, @@TRANCOUNT, @@LANGUAGE, @@DATEFIRST, @@TEXTSIZE, ''`
+// settingsSQL is a select list. It reads no table, and so opens no implicit transaction.
+const settingsSQL = `@@OPTIONS, @@TRANCOUNT, @@LANGUAGE, @@DATEFIRST, @@TEXTSIZE, ''`
 
 // outsideImplicitSQL holds when reading a table would not open a transaction. 2 is IMPLICIT_TRANSACTIONS.
 const outsideImplicitSQL = `(@@OPTIONS & 2) = 0 OR @@TRANCOUNT > 0`

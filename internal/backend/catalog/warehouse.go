@@ -11,6 +11,7 @@ func warehouse(platform Platform, setup, audited, rows string) dialect {
 	d.objects = expand(sqlServerObjects, "{audited}", audited, "{tracked}", "0", "{rows}", rows)
 	d.tables = expand(sqlServerTables, "{tracked}", "0", "{rows}", rows)
 	d.writes = expand(sqlServerWrites, "{triggered}", "0")
+	d.births = createDatesSQL
 	d.scope = `SET IMPLICIT_TRANSACTIONS OFF; `
 	return d
 }

@@ -6,13 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/tdscache/tdscache/eligibility"
 	"github.com/tdscache/tdscache/internal/backend/catalog"
 	"github.com/tdscache/tdscache/internal/backend/sharedrun"
+	"github.com/tdscache/tdscache/internal/sql/tsql"
 	"github.com/tdscache/tdscache/invalidation"
 )
 
@@ -54,9 +54,10 @@ type State struct {
 	Fingerprint   [32]byte
 	Namesakes     bool
 	CallerChecked []catalog.Ref
+	Code          catalog.Code
 	Tables        []invalidation.Table
 	TableNames    []string // as schema.name
-	BareNames     []string // of every object, in lower case
+	BareNames     []string // the tsql.NameKeys of every object
 	Versions      invalidation.Versions
 	// NoVersions says why the tables have no versions, if so. The facts above hold all the same.
 	NoVersions error
@@ -119,13 +120,13 @@ func (s *Scope) read(ctx context.Context, r *invalidation.Reading) (*State, erro
 	}
 	state := &State{
 		Fingerprint: closure.Fingerprint, Namesakes: closure.Namesakes, CallerChecked: closure.CallerChecked, Tables: closure.Tables,
-		asOf: r.Started, distrusted: d.distrusted.Load(),
+		Code: closure.Code, asOf: r.Started, distrusted: d.distrusted.Load(),
 	}
 	for _, table := range closure.Tables {
 		state.TableNames = append(state.TableNames, table.Schema+"."+table.Name)
 	}
 	for _, object := range closure.Objects {
-		state.BareNames = append(state.BareNames, strings.ToLower(object.Name))
+		state.BareNames = append(state.BareNames, tsql.NameKeys(object.Name)...)
 		state.large = state.large || object.Kind == eligibility.Table && (object.Rows < 0 || object.Rows >= d.options.LargeRows)
 	}
 	if last := s.state.Load(); last != nil && last.Fingerprint == state.Fingerprint && last.large == state.large {

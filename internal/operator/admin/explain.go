@@ -5,14 +5,15 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"slices"
+	"log/slog"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/tdscache/tdscache/eligibility"
 	"github.com/tdscache/tdscache/internal/backend/catalog"
 	"github.com/tdscache/tdscache/internal/backend/dsn"
-	"github.com/tdscache/tdscache/internal/backend/scope"
+	"github.com/tdscache/tdscache/internal/planner"
+	"github.com/tdscache/tdscache/internal/planner/request"
 	"github.com/tdscache/tdscache/internal/sql/tsql"
 )
 
@@ -65,23 +66,19 @@ type TableRead struct {
 func Explain(ctx context.Context, backend dsn.Backend, options ExplainOptions, w io.Writer) error {
 	monitor := catalog.Open(backend)
 	defer monitor.Close()
-	platform, err := monitor.Platform(ctx)
+	name, _, err := monitor.Database(options.Database).Resolve(ctx, nil)
 	if err != nil {
 		return err
 	}
-	e := explainer{statement: eligibility.Analyze(options.Text, true).WithParameters(options.Parameters), text: options.Text}
-	db := monitor.Database(options.Database)
-	var ids []int64
-	if e.database, ids, err = db.Resolve(ctx, e.statement.Names()); err != nil {
+	settings := options.Settings(name)
+	p := planner.New(ctx, planner.Options{
+		Monitor: monitor, Settings: planner.Settings{Caching: settings.caching()}, Sources: settings.scopeOptions(), Logger: slog.New(slog.DiscardHandler),
+	})
+	plan, err := p.Explain(ctx, name, request.Analyze(options.Text, options.Parameters))
+	if err != nil {
 		return err
 	}
-	settings := options.Settings(e.database)
-	policy := settings.Policy
-	policy.Babelfish = platform == catalog.Babelfish
-	if err := e.readCatalog(scope.NewDatabase(ctx, db, settings.scopeOptions()), ids); err != nil {
-		return err
-	}
-	explanation := e.explain(policy)
+	explanation := explain(plan, options.Text)
 	if !options.JSON {
 		return explanation.print(w, options.Text)
 	}
@@ -90,79 +87,34 @@ func Explain(ctx context.Context, backend dsn.Backend, options ExplainOptions, w
 	return encoder.Encode(explanation)
 }
 
-type explainer struct {
-	text, database string
-	statement      *eligibility.Statement
-	unseen         []eligibility.Object // stand for the names that do not resolve
-	state          *scope.State         // nil if no name resolves
-}
-
-func (e *explainer) readCatalog(database *scope.Database, ids []int64) error {
-	var found []int64
-	for i, name := range e.statement.Names() {
-		if ids[i] != 0 {
-			found = append(found, ids[i])
-		} else if parsed, _ := tsql.ParseName(name); parsed.Database == "" || strings.EqualFold(parsed.Database, e.database) {
-			e.unseen = append(e.unseen, eligibility.Object{Schema: parsed.Schema, Name: parsed.Object, Unresolved: true})
-		}
+func explain(plan *planner.Explanation, text string) Explanation {
+	x := Explanation{Database: plan.Database, Rules: "extended", Failures: []Failure{}, Tables: []TableRead{}, Conditions: conditions(plan.Policy)}
+	for _, verdict := range plan.Failures(plan.Policy.Rules) {
+		x.Failures = append(x.Failures, failure(verdict, text))
 	}
-	if found == nil {
-		return nil
+	x.Cacheable = len(x.Failures) == 0
+	if plan.Policy.Rules == eligibility.Fabric {
+		x.Rules, x.CacheableUnderExtended = "fabric", new(len(plan.Failures(eligibility.Extended)) == 0)
 	}
-	reading, err := database.Tracker.Probe()
-	if err != nil {
-		return err
-	}
-	e.state, err = database.Scope(found).At(reading)
-	return err
-}
-
-func (e *explainer) explain(policy eligibility.Policy) Explanation {
-	x := Explanation{Database: e.database, Rules: "extended", Failures: []Failure{}, Tables: []TableRead{}, Conditions: conditions(policy)}
-	for _, verdict := range e.verdicts(policy) {
-		x.Failures = append(x.Failures, e.failure(verdict))
-	}
-	if x.Cacheable = len(x.Failures) == 0; policy.Rules == eligibility.Fabric {
-		policy.Rules = eligibility.Extended
-		x.Rules, x.CacheableUnderExtended = "fabric", new(len(e.verdicts(policy)) == 0)
-	}
-	if e.state == nil {
+	if plan.Objects == nil {
 		return x
 	}
-	for i, name := range e.state.TableNames {
+	for i, name := range plan.Objects.TableNames {
 		table := TableRead{Name: name}
-		if e.state.NoVersions == nil {
-			table.Source = e.state.Versions.Sources[i].String()
+		if plan.Objects.NoVersions == nil {
+			table.Source = plan.Objects.Versions.Sources[i].String()
 		}
 		x.Tables = append(x.Tables, table)
 	}
 	return x
 }
 
-func (e *explainer) verdicts(policy eligibility.Policy) []eligibility.Verdict {
-	var closure *eligibility.Closure
-	if e.state != nil {
-		closure = e.state.Rules
-	}
-	all := policy.Explain(e.statement, e.database, nil, closure)
-	for _, v := range policy.Explain(e.statement, e.database, nil, eligibility.NewClosure(e.unseen)) {
-		if v.Rule == eligibility.UnresolvedName {
-			v.Detail = strings.TrimPrefix(v.Detail, ".") + ", which does not exist or is hidden from the monitor login"
-			all = append(all, v)
-		}
-	}
-	if e.state != nil && e.state.NoVersions != nil {
-		all = append(all, eligibility.Verdict{Rule: eligibility.NoChangeSource, Detail: e.state.NoVersions.Error()})
-	}
-	return slices.Compact(all)
-}
-
-func (e *explainer) failure(v eligibility.Verdict) Failure {
+func failure(v eligibility.Verdict, text string) Failure {
 	f := Failure{Rule: v.Rule.String(), Explanation: v.Rule.Explanation(), Detail: v.Detail, FabricOnly: v.Rule.FabricOnly(), sentence: v.String()}
 	// Offset 0 is the text's start only for a rule on the text.
 	if v.Offset > 0 || v.Rule < eligibility.ExplicitTransaction && v.Rule != eligibility.NoTable {
-		before := e.text[:v.Offset]
-		f.Line, f.Column = tsql.Line(e.text, v.Offset), 1+utf8.RuneCountInString(before[strings.LastIndexByte(before, '\n')+1:])
+		before := text[:v.Offset]
+		f.Line, f.Column = tsql.Line(text, v.Offset), 1+utf8.RuneCountInString(before[strings.LastIndexByte(before, '\n')+1:])
 	}
 	return f
 }
@@ -179,4 +131,8 @@ func conditions(policy eligibility.Policy) []string {
 		list = append(list, fmt.Sprintf("a table has %d rows, or the query takes %v", policy.MinTableRows, policy.MinDuration))
 	}
 	return list
+}
+
+func (s Settings) caching() planner.Caching {
+	return planner.Caching{Policy: s.Policy, Changes: s.Changes, TrustVersionTable: s.TrustVersionTable, MaxStaleness: s.MaxStaleness, TTL: s.TTL}
 }

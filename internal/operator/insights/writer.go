@@ -2,6 +2,7 @@ package insights
 
 import (
 	"errors"
+	"fmt"
 	"time"
 )
 
@@ -19,27 +20,22 @@ func (st *Store) saveUntilStopped() {
 }
 
 // save collects, removes what has expired, and writes what is new.
-func (st *Store) save() error {
+func (st *Store) save() (err error) {
 	st.saving.Lock()
 	defer st.saving.Unlock()
-
-	st.mu.Lock()
-	st.collect()
-	expired := st.log.expire(st.horizon())
-	var unsaved []*segment
-	var copies []segment // for use without the lock
-	for _, s := range st.log.segments {
-		if len(s.data) > s.savedBytes {
-			unsaved, copies = append(unsaved, s), append(copies, *s)
+	// Collecting reads the texts of users' queries, and a fault there must not end the proxy.
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("internal error: %v", cause)
+			st.opts.Logger.Error("history cannot be collected", "error", err)
 		}
-	}
-	st.mu.Unlock()
+	}()
+	expired, unsaved, copies := st.collectUnsaved()
 	if st.folder == nil {
 		return nil
 	}
 
 	st.folder.remove(expired)
-	var err error
 	for i, s := range unsaved {
 		err = errors.Join(err, st.saveSegment(s, &copies[i]))
 	}
@@ -48,6 +44,20 @@ func (st *Store) save() error {
 	}
 	st.failing = err != nil || st.failing && len(unsaved) == 0
 	return err
+}
+
+// collectUnsaved also returns copies of the unsaved segments, for use without the lock.
+func (st *Store) collectUnsaved() (expired, unsaved []*segment, copies []segment) {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	st.collect()
+	expired = st.log.expire(st.horizon())
+	for _, s := range st.log.segments {
+		if len(s.data) > s.savedBytes {
+			unsaved, copies = append(unsaved, s), append(copies, *s)
+		}
+	}
+	return expired, unsaved, copies
 }
 
 func (st *Store) saveSegment(s, asListed *segment) error {

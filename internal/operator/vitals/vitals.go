@@ -23,6 +23,13 @@ type Status struct {
 	Bypass  bool    `json:"bypass"`
 	Observe bool    `json:"observe"`
 	Tiers   []Tier  `json:"tiers"`
+	Audits  Audits  `json:"audits"`
+}
+
+// Audits counts the hits that were run again, and those that showed a change source to have missed a write.
+type Audits struct {
+	Runs        int64 `json:"runs"`
+	Differences int64 `json:"differences"`
 }
 
 // Backend holds no credentials.

@@ -36,7 +36,7 @@ func TestOnlyTheSameRequestSharesAnAnalysis(t *testing.T) {
 	}
 }
 
-func TestOnlyAPlainSelectSharesItsTraits(t *testing.T) {
+func TestOnlyAPlainSelectSharesItsProperties(t *testing.T) {
 	m, _ := newMemo(t)
 	for text, plain := range map[string]bool{
 		"SELECT b, SUM(c) FROM dbo.u WHERE d = 1 GROUP BY b;": true,
@@ -46,12 +46,12 @@ func TestOnlyAPlainSelectSharesItsTraits(t *testing.T) {
 		"SELECT a FROM t; SELECT a FROM t":                    false,
 		"SELECT * FROM queryinsights.exec_requests_history":   false,
 	} {
-		if shared := m.Text(text, "").traits == plainSelect; shared != plain {
+		if shared := m.Text(text, "").properties == plainSelect; shared != plain {
 			t.Errorf("%s: shared = %v", text, shared)
 		}
 	}
-	if m.Text("SELECT a FROM t", "@p int").traits == plainSelect {
-		t.Error("a text with parameters shares the traits of one without")
+	if m.Text("SELECT a FROM t", "@p int").properties == plainSelect {
+		t.Error("a text with parameters shares the properties of one without")
 	}
 }
 

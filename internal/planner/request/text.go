@@ -2,34 +2,39 @@ package request
 
 import (
 	"crypto/sha256"
+	"maps"
 	"reflect"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
+	"unique"
 
 	"github.com/tdscache/tdscache/eligibility"
 	"github.com/tdscache/tdscache/internal/operator/insights"
 	"github.com/tdscache/tdscache/internal/sql/commands"
 	"github.com/tdscache/tdscache/internal/sql/tsql"
-	"github.com/tdscache/tdscache/invalidation"
 )
 
 // Text is the analysis of one SQL text with its parameter declarations, or of one procedure's name.
 type Text struct {
-	*traits
+	*properties
 	History *insights.Statement
 
+	// Layout is the text's tsql.Batch.Layout, with lines if it prints.
+	Layout [16]byte
+
+	usage unique.Handle[tsql.Usage]
+	// maybeCTEs maps each quoted name that some collations take for a CTE's to that CTE's name.
+	maybeCTEs        map[string]string
 	quoted, unquoted *reading
 	size             int
 }
 
-// traits are what a text is under any setting.
-type traits struct {
+// properties are what a text is under any setting.
+type properties struct {
 	Effect tsql.Effect
-	// Targets are the names written. An empty database is the session's.
-	Targets []invalidation.Target
 	// Steps replace the text when it holds one of our commands or needs an edit.
 	Steps []commands.Step
 	// Refusal is the error for a command that cannot be run as it was sent.
@@ -44,7 +49,7 @@ type traits struct {
 }
 
 // plainSelect is shared by most texts, which makes each analysis a fifth smaller.
-var plainSelect = traitsOf("SELECT a FROM t", "")
+var plainSelect = new(Text).read("SELECT a FROM t", "")
 
 // reading is a text under one setting of QUOTED_IDENTIFIER.
 type reading struct {
@@ -59,11 +64,11 @@ type Query struct {
 	*eligibility.Statement
 	// NameSet stands for the names, which many queries share.
 	NameSet string
-	// Unqualified: some name leaves its schema to the user's default.
+	// Unqualified says that some name leaves its schema to the user's default.
 	Unqualified bool
-	// Constant: it reads no table and calls nothing unknown, like a driver's SELECT 1.
+	// Constant says that it reads no table and calls no function, like a driver's SELECT 1.
 	Constant bool
-	// MayCall: it names an object, or a function that the rules do not know.
+	// MayCall says that it names an object, or a function that may be a user's or have any effect.
 	MayCall bool
 }
 
@@ -73,7 +78,7 @@ func (t *Text) Query(quotedIdentifier bool) *Query {
 	if quotedIdentifier {
 		r = t.quoted
 	}
-	r.once.Do(r.read)
+	r.once.Do(func() { r.read(t) })
 	return &r.query
 }
 
@@ -84,7 +89,19 @@ func (t *Text) isDigested() bool {
 }
 
 // MayWrite reports whether the text could change a table.
-func (t *Text) MayWrite() bool { return t.Effect.Opaque || len(t.Targets) > 0 }
+func (t *Text) MayWrite() bool { return t.Effect.Opaque || t.Writes() }
+
+// Writes reports whether the text itself names a table that it changes.
+func (t *Text) Writes() bool { return len(t.Effect.Writes)+len(t.Effect.BabelfishWrites) > 0 }
+
+// Size is the length of the text and its declarations, in bytes.
+func (t *Text) Size() int { return t.size }
+
+// Usage returns what the text names and calls.
+func (t *Text) Usage() tsql.Usage { return t.usage.Value() }
+
+// MaybeCTE returns the CTE that one of a Query's names stands for under some collations, or nothing.
+func (t *Text) MaybeCTE(name string) string { return t.maybeCTEs[name] }
 
 // Own reports whether the proxy answers some of the text itself.
 func (t *Text) Own() bool {
@@ -92,11 +109,18 @@ func (t *Text) Own() bool {
 }
 
 func (m *Memo) analyze(sql, declarations string) *Text {
-	t := &Text{traits: traitsOf(sql, declarations), size: len(sql) + len(declarations)}
-	if reflect.DeepEqual(t.traits, plainSelect) {
-		t.traits = plainSelect
-	}
+	t := Analyze(sql, declarations)
 	t.History = m.history.NewStatementOf(sql, t.Effect.StatementType, t.Effect.Label)
+	return t
+}
+
+// Analyze reads a text without a memo, and so leaves its History nil.
+func Analyze(sql, declarations string) *Text {
+	t := &Text{size: len(sql) + len(declarations)}
+	t.properties = t.read(sql, declarations)
+	if reflect.DeepEqual(t.properties, plainSelect) {
+		t.properties = plainSelect
+	}
 	t.quoted = &reading{analyze: func() *eligibility.Statement { return eligibility.Analyze(sql, true).WithParameters(declarations) }}
 	if t.unquoted = t.quoted; strings.Contains(sql, `"`) {
 		t.unquoted = &reading{analyze: func() *eligibility.Statement { return eligibility.Analyze(sql, false).WithParameters(declarations) }}
@@ -104,8 +128,9 @@ func (m *Memo) analyze(sql, declarations string) *Text {
 	return t
 }
 
-func traitsOf(sql, declarations string) *traits {
-	t := &traits{Declarations: declarations, Declared: sha256.Sum256([]byte(declarations))}
+// read parses the text. It keeps what is particular to it, and returns what it may share with others.
+func (t *Text) read(sql, declarations string) *properties {
+	shared := &properties{Declarations: declarations, Declared: sha256.Sum256([]byte(declarations))}
 	// A text that parses under both settings of QUOTED_IDENTIFIER has the same effects under both.
 	var options tsql.Options
 	batch, err := tsql.Parse(sql, options)
@@ -114,18 +139,50 @@ func traitsOf(sql, declarations string) *traits {
 			options.QuotedIdentifierOff = true
 		}
 	}
+	var usage tsql.Usage
 	if err != nil {
 		batch = nil
-		t.setEffect(tsql.LexicalEffects(sql, options))
+		shared.Effect = tsql.LexicalEffects(sql, options)
 	} else {
-		t.setEffect(tsql.Effects(batch))
-		t.Single = isSingleSelect(batch)
-		if t.Effect.Unprepares {
-			t.Unprepared = unpreparedHandles(batch)
+		shared.Effect, usage = tsql.Analyze(batch)
+		shared.Single, t.Layout = isSingleSelect(batch), batch.Layout(usage.Prints)
+		if shared.Effect.Unprepares {
+			shared.Unprepared = unpreparedHandles(batch)
+		}
+		if usage.HasCTE {
+			t.maybeCTEs = maybeCTEs(batch)
 		}
 	}
-	t.Steps, t.Refusal = commands.Steps(sql, batch, options)
-	return t
+	t.usage = unique.Make(usage)
+	shared.Steps, shared.Refusal = commands.Steps(sql, batch, options)
+	return shared
+}
+
+// maybeCTEs leaves out a name that is also read where that CTE is not visible, since it is then a table's too.
+func maybeCTEs(batch *tsql.Batch) map[string]string {
+	ctes := map[string]string{}
+	for _, read := range tsql.Reads(batch) {
+		name, cte := read.Name.String(), strings.Clone(read.CTE)
+		if earlier, seen := ctes[name]; seen && earlier != cte {
+			cte = ""
+		}
+		ctes[name] = cte
+	}
+	// A function or a procedure of that name is not among the reads, but is among a Query's names.
+	tsql.Inspect(batch, func(node tsql.Node) bool {
+		switch n := node.(type) {
+		case *tsql.Call:
+			delete(ctes, n.Name.String())
+		case *tsql.Exec:
+			delete(ctes, n.Procedure.String())
+		}
+		return true
+	})
+	maps.DeleteFunc(ctes, func(_, cte string) bool { return cte == "" })
+	if len(ctes) == 0 {
+		return nil
+	}
+	return ctes
 }
 
 func (m *Memo) analyzeCall(procedure string) *Text {
@@ -146,34 +203,30 @@ var (
 
 // described stands for a request that has no text, under a name for the history.
 func (m *Memo) described(name string, effect tsql.Effect) *Text {
-	t := &Text{traits: &traits{}, History: m.history.NewStatementOf(name, effect.StatementType, ""), size: len(name), quoted: noQuery}
-	t.unquoted = t.quoted
-	t.setEffect(effect)
+	t := &Text{properties: &properties{Effect: effect}, History: m.history.NewStatementOf(name, effect.StatementType, ""), size: len(name)}
+	t.quoted, t.unquoted, t.usage = noQuery, noQuery, unique.Make(tsql.Usage{})
 	return t
 }
 
-func (t *traits) setEffect(effect tsql.Effect) {
-	t.Effect = effect
-	for _, name := range effect.Writes {
-		// A linked server can be a loop back to this one.
-		t.Effect.Opaque = t.Effect.Opaque || name.Server != ""
-		t.Targets = append(t.Targets, invalidation.Target{Database: strings.ToLower(name.Database), Name: strings.ToLower(name.Object)})
-	}
-}
-
-func (r *reading) read() {
+func (r *reading) read(t *Text) {
 	defer r.done.Store(true)
 	q := &r.query
 	q.Statement, r.analyze = r.analyze(), nil
 	q.NameSet = strings.Join(q.Names(), ",")
+	for _, name := range q.Names() {
+		if cte := t.maybeCTEs[name]; cte != "" {
+			q.NameSet += " " + name + "=" + tsql.QuoteName(cte)
+		}
+	}
 	q.Unqualified = slices.ContainsFunc(q.Names(), func(name string) bool {
 		parsed, err := tsql.ParseName(name)
 		return err != nil || parsed.Schema == ""
 	})
 	if q.MayCall = len(q.Names()) > 0; !q.MayCall {
 		failures := (&eligibility.Policy{}).Explain(q.Statement, "", nil, nil)
-		q.Constant = len(failures) == 1 && failures[0].Rule == eligibility.NoTable
-		q.MayCall = slices.ContainsFunc(failures, func(v eligibility.Verdict) bool { return v.Rule == eligibility.Nondeterministic })
+		readsNothing := len(failures) == 1 && failures[0].Rule == eligibility.NoTable
+		q.Constant = readsNothing && t.Usage().Functions == ""
+		q.MayCall = readsNothing && !q.Constant || slices.ContainsFunc(failures, func(v eligibility.Verdict) bool { return v.Rule == eligibility.Nondeterministic })
 	}
 }
 

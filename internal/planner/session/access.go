@@ -32,6 +32,14 @@ type Access struct {
 	Confirmed time.Time
 }
 
+// Use forgets the confirmations and refusals unless they were learned from this view of the
+// database. The planner replaces the view when the database's settings change.
+func (s *State) Use(scopes *scope.Database) {
+	if s.scopes != scopes {
+		s.scopes, s.confirmed, s.refusals = scopes, nil, nil
+	}
+}
+
 // Access returns the confirmation for a set of names, or nil.
 func (s *State) Access(names string, now time.Time) *Access {
 	if access := s.confirmed[names]; access != nil && now.Sub(access.Confirmed) < accessLifetime {
@@ -48,14 +56,18 @@ func (s *State) Confirm(names string, access *Access) {
 	s.confirmed[names] = access
 }
 
-type refusal struct {
-	verdict eligibility.Verdict
-	count   int
-	last    time.Time
+// Refusal is the latest reason why a query on some names was not cached.
+type Refusal struct {
+	Verdict eligibility.Verdict
+	// Objects are what the names led to, or nil.
+	Objects *scope.State
+
+	count int
+	last  time.Time
 }
 
 // Judged notes what the backend's facts meant for a query on these names.
-func (s *State) Judged(names string, verdict eligibility.Verdict, now time.Time) {
+func (s *State) Judged(names string, verdict eligibility.Verdict, objects *scope.State, now time.Time) {
 	if verdict.Cacheable() {
 		delete(s.refusals, names)
 		return
@@ -63,18 +75,18 @@ func (s *State) Judged(names string, verdict eligibility.Verdict, now time.Time)
 	r := s.refusals[names]
 	if r == nil {
 		if s.refusals == nil || len(s.refusals) >= maxNameSets {
-			s.refusals = map[string]*refusal{}
+			s.refusals = map[string]*Refusal{}
 		}
-		r = &refusal{}
+		r = &Refusal{}
 		s.refusals[names] = r
 	}
-	r.verdict, r.count, r.last = verdict, r.count+1, now
+	*r = Refusal{verdict, objects, r.count + 1, now}
 }
 
-// Paused returns the last refusal of these names while it is not worth asking again.
-func (s *State) Paused(names string, now time.Time) (eligibility.Verdict, bool) {
+// Paused returns the last refusal of these names while it is not worth asking again, or else nil.
+func (s *State) Paused(names string, now time.Time) *Refusal {
 	if r := s.refusals[names]; r != nil && r.count >= refusalsBeforePause && now.Sub(r.last) < refusalPause {
-		return r.verdict, true
+		return r
 	}
-	return eligibility.Verdict{}, false
+	return nil
 }

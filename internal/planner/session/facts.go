@@ -34,7 +34,7 @@ func (s *State) Learn(answer catalog.SessionFacts, wire []byte) {
 			answer.Language, answer.DateFormat, answer.DateFirst, answer.Isolation, answer.TextSize, s.tracked.rowCount, answer.Extra)),
 		Principal: sha256.Sum256(fmt.Appendf(nil, "%q %q", answer.Login, answer.User)),
 	}
-	s.trusted = true
+	s.trusted, s.beforeFirstQuery = true, false
 }
 
 // Facts returns the last probe's answer, or nil. Unless trusted, it may refuse a query and not admit one.
@@ -51,7 +51,7 @@ func (s *State) ForRules() eligibility.Session {
 	if f := s.facts; f != nil {
 		session.Options, session.Language, session.DateFormat, session.DateFirst = f.Options, f.Language, f.DateFormat, f.DateFirst
 		session.Isolation, session.TextSize, session.Impersonated = eligibility.Isolation(f.Isolation), int(f.TextSize), f.Impersonated
-		if f.TranCount > 0 && !s.transaction.open || f.TranCount > 1 { // it may have begun unannounced
+		if f.TranCount > 0 { // It may have begun unannounced.
 			// A write since a probe that found none leaves the facts untrusted, so the next probe decides.
 			session.InTransaction, session.OnlyRead = true, session.OnlyRead && (!s.wroteUnseen || f.Unwritten)
 		}

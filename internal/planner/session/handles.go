@@ -7,9 +7,9 @@ const MaxHandles = 65_536
 
 // Prepared is a statement that the backend has given a handle for.
 type Prepared struct {
-	Text     *request.Text
-	Database string // the one that it was prepared in
-	prepares int
+	Text                 *request.Text
+	Database             string // the one that it was prepared in
+	prepares, unexamined int
 }
 
 // Prepare records a handle.
@@ -17,7 +17,7 @@ func (s *State) Prepare(handle int32, text *request.Text) {
 	if s.handles == nil {
 		s.handles = map[int32]Prepared{}
 	}
-	s.handles[handle] = Prepared{text, s.Database, s.prepares}
+	s.handles[handle] = Prepared{text, s.Database, s.prepares, s.plans.unexamined}
 }
 
 // Prepared returns a handle's statement, whose Text is nil if the handle is
@@ -27,6 +27,9 @@ func (s *State) Prepared(handle int32) (p Prepared, unchanged bool) {
 	p = s.handles[handle]
 	return p, p.prepares == s.prepares && p.Database == s.Database
 }
+
+// CodeRanSince reports whether code that could have changed any setting has run since p was prepared.
+func (s *State) CodeRanSince(p Prepared) bool { return p.unexamined != s.plans.unexamined }
 
 // Unprepare forgets the handles, or with none given, all.
 func (s *State) Unprepare(handles ...int32) {

@@ -5,8 +5,7 @@
 package session
 
 import (
-	"strings"
-
+	"github.com/tdscache/tdscache/internal/backend/scope"
 	"github.com/tdscache/tdscache/internal/planner/request"
 	"github.com/tdscache/tdscache/internal/sql/tsql"
 	"github.com/tdscache/tdscache/tds"
@@ -20,30 +19,37 @@ type State struct {
 	CachingOff bool
 	// Lost is set for good once a reply could not be followed.
 	Lost bool
-	// ResetOwed is set while a pool reset has been acknowledged and not yet sent to the backend.
-	ResetOwed bool
+	// ResetDeferred is set while a pool reset has been acknowledged and not yet sent to the backend.
+	ResetDeferred bool
 
 	loginDatabase string
-	// resetUnseen: a reset may or may not have restored loginDatabase.
+	// resetUnseen says that a reset may or may not have restored loginDatabase.
 	resetUnseen bool
-	// untouched: only harmless requests have run since the last reset.
+	// untouched says that only harmless requests have run since the last reset.
 	untouched bool
-	// contextClear: the session context holds no client_correlation_id.
+	// contextClear says that the session context holds no client_correlation_id.
 	contextClear bool
-	// temporaries: a request since the last reset may have left a temporary table.
+	// temporaries says that a request since the last reset may have left a temporary table.
 	temporaries bool
-	// wroteUnseen: a write has run outside any announced transaction, and no probe has since
-	// found that no write is open. Babelfish does not announce those that a batch begins.
+	// wroteUnseen says that a write has run on a backend whose replies do not show when it is
+	// committed, and that no probe has since found that no write is open.
 	wroteUnseen bool
+	// beforeFirstQuery says that a transaction may have begun and not run a query yet.
+	beforeFirstQuery bool
+	// lastFailed says that the last request which the backend ran ended in an error.
+	lastFailed bool
 
 	transaction transaction
 	tracked     trackedOptions
 	facts       *Facts
 	trusted     bool // nothing has run since facts were read that could change them unseen
-	confirmed   map[string]*Access
-	refusals    map[string]*refusal
+	plans       keptPlans
 	prepares    int // counts the changes that could alter what a prepared text means
 	handles     map[int32]Prepared
+
+	scopes    *scope.Database // what confirmed and refusals were learned from
+	confirmed map[string]*Access
+	refusals  map[string]*Refusal
 }
 
 type transaction struct {
@@ -60,7 +66,7 @@ func New(database string) *State {
 // OtherDatabase is the one that the session may be in instead of Database, or
 // empty. Servers differ in whether a reset returns to the login's database.
 func (s *State) OtherDatabase() string {
-	if s.resetUnseen && !strings.EqualFold(s.Database, s.loginDatabase) {
+	if s.resetUnseen && s.Database != s.loginDatabase {
 		return s.loginDatabase
 	}
 	return ""
@@ -81,6 +87,15 @@ func (s *State) Wrote() bool { return s.transaction.wrote }
 // WroteUnseen reports whether a transaction that was never announced may hold a write.
 func (s *State) WroteUnseen() bool { return s.wroteUnseen }
 
+// BeforeFirstQuery reports whether a transaction may be open in which no query has run.
+func (s *State) BeforeFirstQuery() bool { return s.beforeFirstQuery }
+
+// LastFailed reports whether @@ERROR may be other than zero.
+func (s *State) LastFailed() bool { return s.lastFailed }
+
+// ForgetFailure notes that a probe is about to clear @@ERROR.
+func (s *State) ForgetFailure() { s.lastFailed = false }
+
 // ContextClear reports that the session context is known to hold no client_correlation_id.
 func (s *State) ContextClear() bool { return s.contextClear }
 
@@ -97,9 +112,9 @@ func (s *State) Reset(keepTransaction bool) {
 	}
 	s.forget()
 	s.tracked = trackedOptions{everSet: s.tracked.everSet}
-	s.untouched, s.resetUnseen = true, true
+	s.untouched, s.resetUnseen, s.plans = true, true, keptPlans{}
 	if !keepTransaction && !s.transaction.distributed {
-		s.transaction = transaction{}
+		s.transaction, s.beforeFirstQuery = transaction{}, false
 	}
 }
 
@@ -115,7 +130,7 @@ func (s *State) Apply(change tds.EnvChange) {
 		}
 	case t.OpensTransaction():
 		s.transaction = transaction{open: true, descriptor: change.Transaction, distributed: t == tds.EnvEnlistTransaction}
-		s.untouched = false
+		s.untouched, s.beforeFirstQuery = false, true
 		s.forget()
 	case t.ClosesTransaction():
 		s.transaction = transaction{}
@@ -128,15 +143,19 @@ func (s *State) Apply(change tds.EnvChange) {
 // Outcome describes a request that the backend has answered.
 type Outcome struct {
 	Effect *tsql.Effect
-	// Harmless: it was proven to read, to call nothing unknown, and to leave the session as it was.
+	// Harmless says that it was proven to read, to call nothing unknown, and to leave the session as it was.
 	Harmless bool
 	// MayWrite is false for a procedure that was proven read-only, whatever Effect says.
 	MayWrite bool
-	// Lasting: its SETs outlive it, as in a batch and unlike in sp_executesql.
+	// Lasting says that its SETs outlive it, as in a batch and unlike in sp_executesql.
 	Lasting bool
 	Failed  bool
-	// ClearsContext: it ends by setting client_correlation_id to NULL.
+	// ClearsContext says that it ends by setting client_correlation_id to NULL.
 	ClearsContext bool
+	// MayRunCode says that it may have run a routine that nobody has examined.
+	MayRunCode bool
+	// Unannounced is the backend's trait UnannouncedTransactions.
+	Unannounced bool
 }
 
 // mayLeaveObjects reports whether the session may have gained a temporary table or a context key.
@@ -149,6 +168,7 @@ func (o Outcome) mayLeaveObjects() bool {
 
 // Ran notes a request, after the ENVCHANGE tokens of its reply.
 func (s *State) Ran(o Outcome) {
+	s.lastFailed = o.Failed
 	if o.Harmless && (!o.ClearsContext || !o.Failed) {
 		return
 	}
@@ -159,10 +179,15 @@ func (s *State) Ran(o Outcome) {
 	if o.Effect.ChangesSession || s.facts != nil && s.facts.Options&tsql.ImplicitTransactionsBit != 0 {
 		s.forget()
 	}
-	if o.MayWrite && s.transaction.open {
-		s.transaction.wrote = true
-	} else if o.MayWrite {
-		s.wroteUnseen = true
+	s.transaction.wrote = s.transaction.wrote || o.MayWrite && s.transaction.open
+	s.wroteUnseen = s.wroteUnseen || o.MayWrite && o.Unannounced
+	if o.Effect.BeginsTransaction || o.Effect.Opaque && o.MayWrite {
+		s.beforeFirstQuery = true
+	} else if o.Effect.StatementType == "SELECT" && !o.Failed {
+		s.beforeFirstQuery = false
+	}
+	if o.MayRunCode {
+		s.plans.noteUnexaminedCode()
 	}
 	if o.mayLeaveObjects() {
 		s.contextClear, s.temporaries = false, true
@@ -171,20 +196,18 @@ func (s *State) Ran(o Outcome) {
 	}
 	for _, set := range o.Effect.Sets {
 		s.tracked.set(set, set.Unconditional && o.Lasting && !o.Failed)
-		if !keepsMeaning[set.Name] {
+		if !tsql.ActsAtRunTime(set.Name) {
 			s.prepares++
 		}
 	}
 }
 
-// keepsMeaning lists the options that drivers switch between runs of one prepared
-// statement. They act when it runs, not when it is compiled.
-var keepsMeaning = map[string]bool{"ROWCOUNT": true, "TEXTSIZE": true, "NOCOUNT": true, "IMPLICIT_TRANSACTIONS": true, "LOCK_TIMEOUT": true}
-
 // Doubt notes that the backend may have kept, or gone back to, earlier settings.
 func (s *State) Doubt() {
 	s.forget()
-	if s.untouched = false; s.tracked.everSet {
+	s.plans.noteUnexaminedCode()
+	s.untouched = false
+	if s.tracked.everSet {
 		s.tracked.rowCount = -1
 	}
 }

@@ -159,15 +159,15 @@ func TestRefusalsPauseProbing(t *testing.T) {
 	now, s := time.Now(), New("d")
 	small := eligibility.Verdict{Rule: eligibility.SmallTables}
 	for range refusalsBeforePause {
-		if _, paused := s.Paused("[t]", now); paused {
+		if s.Paused("[t]", now) != nil {
 			t.Fatal("paused too early")
 		}
-		s.Judged("[t]", small, now)
+		s.Judged("[t]", small, nil, now)
 	}
-	if verdict, paused := s.Paused("[t]", now); !paused || verdict != small {
-		t.Fatalf("Paused = %v, %v", verdict, paused)
+	if paused := s.Paused("[t]", now); paused == nil || paused.Verdict != small {
+		t.Fatalf("Paused = %v", paused)
 	}
-	if _, paused := s.Paused("[t]", now.Add(refusalPause)); paused {
+	if s.Paused("[t]", now.Add(refusalPause)) != nil {
 		t.Fatal("a table that has grown is never looked at again")
 	}
 }

@@ -2,6 +2,7 @@ package commands
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -37,7 +38,7 @@ func (d *Database) On() bool { return d.record.On }
 // Unix nanoseconds, or zero.
 func (d *Database) Voided() int64 { return d.record.Voided }
 
-// TableVoided is Voided for a table, named without its schema in any case. It is
+// TableVoided is Voided for a table, given one of its tsql.NameKeys. It is
 // never earlier than Voided, and it only ever grows.
 func (d *Database) TableVoided(table string) int64 {
 	if len(d.record.Tables) == 0 {
@@ -53,7 +54,8 @@ type Settings struct {
 	file      settingsFile
 	databases atomic.Pointer[map[string]*Database] // by folded name
 
-	mu       sync.Mutex           // orders changes, and guards last and unshared
+	mu       sync.Mutex           // orders changes, and guards the fields below
+	unsaved  bool                 // The file lacks a change that holds in memory.
 	last     int64                // the latest time given out or seen
 	unshared map[string]*unshared // by folded name
 	now      func() time.Time
@@ -96,30 +98,79 @@ func (s *Settings) Enabled() []string {
 	return names
 }
 
-// Set turns caching on or off; off also voids the database. If the change cannot
-// be saved, off still holds until the process ends, and on does not take effect.
-func (s *Settings) Set(database string, on bool) error {
-	return s.change(database, !on, func(r *databaseRecord, now int64) {
-		r.Name, r.On, r.Switched = database, on, now
-		if !on {
-			r.Voided, r.Tables = now, nil
-		}
+// Set turns caching on or off; off also voids the database. A change that cannot be saved
+// does not take effect, since a restart would undo it. The database's birth, which may be
+// empty, is the value by which Reconcile tells it from a later database of the same name.
+func (s *Settings) Set(database string, on bool, birth string) error {
+	return s.change(database, false, func(r *databaseRecord, now int64) {
+		r.Name, r.Birth = database, birth
+		r.turn(on, now)
 	})
+}
+
+func (r *databaseRecord) turn(on bool, now int64) {
+	r.On, r.Switched = on, now
+	if !on {
+		r.Voided, r.Tables = now, nil
+	}
+}
+
+// Reconcile turns caching off for the databases that have been dropped and made again, and returns
+// their names. readBirths gives each database's birth by name. A database that was switched on
+// without a birth takes the present one. What cannot be saved holds all the same.
+func (s *Settings) Reconcile(readBirths func() (map[string]string, error)) (turnedOff []string, err error) {
+	// A database that is made and switched on during the reading must not be judged by it.
+	before := *s.databases.Load()
+	births, err := readBirths()
+	// A server that tells names apart by case can have several databases under one record.
+	byRecord := map[string][]string{}
+	for name, birth := range births {
+		byRecord[foldString(name)] = append(byRecord[foldString(name)], birth)
+	}
+	for key, d := range before {
+		present := byRecord[key]
+		if !d.On() || len(present) == 0 || slices.Contains(present, d.record.Birth) {
+			continue
+		}
+		err = errors.Join(err, s.change(d.record.Name, true, func(r *databaseRecord, now int64) {
+			switch {
+			case r.Switched != d.record.Switched:
+			case r.Birth == "":
+				r.Birth = present[0]
+			case !slices.Contains(present, r.Birth):
+				r.turn(false, now)
+				turnedOff = append(turnedOff, r.Name)
+			}
+		}))
+	}
+	return turnedOff, err
+}
+
+// SavePending writes the changes that hold in memory but could not be saved at the time.
+func (s *Settings) SavePending() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.unsaved {
+		return nil
+	}
+	err := s.file.write(*s.databases.Load())
+	s.unsaved = err != nil
+	return err
 }
 
 // Invalidate voids the tables, or with none the whole database. A table is named as
 // in T-SQL, and namesakes in other schemas are voided with it. If the change cannot
-// be saved, it still holds until the process ends.
+// be saved, it still holds, and SavePending tries again.
 func (s *Settings) Invalidate(database string, tables ...string) error {
 	marks := make([]string, 0, len(tables))
 	for _, table := range tables {
 		// "a.b" may be a table in a schema, or a table's own name as the catalog spells it.
 		name, err := tsql.ParseName(table)
 		if err == nil {
-			marks = append(marks, foldString(name.Object))
+			marks = append(marks, tsql.NameKeys(name.Object)...)
 		}
 		if err := checkName("table", table); err == nil {
-			marks = append(marks, foldString(table))
+			marks = append(marks, tsql.NameKeys(table)...)
 		} else if name.Object == "" {
 			return err
 		}
@@ -161,6 +212,7 @@ func (s *Settings) change(database string, holdsUnsaved bool, apply func(r *data
 	err := s.file.write(databases)
 	if err == nil || holdsUnsaved {
 		s.databases.Store(&databases)
+		s.unsaved = err != nil
 		s.noteUnshared(before, record, s.last)
 	}
 	return err

@@ -27,11 +27,11 @@ func must(t *testing.T, err error) {
 func TestSettingsSurviveARestartForTheirBackendOnly(t *testing.T) {
 	dir := t.TempDir() + "/new"
 	s := open(t, dir, "Host:1433")
-	must(t, s.Set("Übung", true))
-	must(t, s.Set("b", true))
-	must(t, s.Set("B ", false))
+	must(t, s.Set("Übung", true, ""))
+	must(t, s.Set("b", true, ""))
+	must(t, s.Set("B ", false, ""))
 	must(t, s.Invalidate("ÜBUNG", "sales"))
-	must(t, open(t, dir, "other:1433").Set("c", true))
+	must(t, open(t, dir, "other:1433").Set("c", true, ""))
 
 	again := open(t, dir, "host:1433")
 	if got := again.Enabled(); !slices.Equal(got, []string{"Übung"}) || !again.Database("übung").On() || again.Database("c").On() {
@@ -100,7 +100,7 @@ func TestTooManyMarksFoldIntoTheDatabase(t *testing.T) {
 
 func TestBadNamesAreRefused(t *testing.T) {
 	s := open(t, t.TempDir(), "h")
-	for i, err := range []error{s.Set("", true), s.Set(strings.Repeat("é", 129), true), s.Invalidate("d", "")} {
+	for i, err := range []error{s.Set("", true, ""), s.Set(strings.Repeat("é", 129), true, ""), s.Invalidate("d", "")} {
 		if err == nil || !strings.Contains(err.Error(), "1 to 128 characters") {
 			t.Errorf("%d: got %v", i, err)
 		}
@@ -120,16 +120,40 @@ func TestUnreadableFileIsAnError(t *testing.T) {
 	}
 }
 
-func TestAFailedSaveErrsTowardsMisses(t *testing.T) {
+func TestAFailedSaveLeavesTheSwitchAndKeepsTheInvalidation(t *testing.T) {
 	dir := t.TempDir()
 	s := open(t, dir, "h")
-	must(t, s.Set("a", true))
+	must(t, s.Set("a", true, ""))
 	must(t, os.RemoveAll(dir))
-	if s.Set("b", true) == nil || s.Set("a", false) == nil || s.Invalidate("c") == nil {
+	if s.Set("b", true, "") == nil || s.Set("a", false, "") == nil || s.Invalidate("c") == nil {
 		t.Error("a failed save was not reported")
 	}
-	if len(s.Enabled()) != 0 || s.Database("c").Voided() == 0 {
+	if !slices.Equal(s.Enabled(), []string{"a"}) || s.Database("c").Voided() == 0 {
 		t.Errorf("enabled: %q; c: %+v", s.Enabled(), s.Database("c"))
+	}
+	must(t, os.Mkdir(dir, 0o700))
+	must(t, s.SavePending())
+	if again := open(t, dir, "h"); !slices.Equal(again.Enabled(), s.Enabled()) || again.Database("c").Voided() != s.Database("c").Voided() {
+		t.Errorf("after a restart, enabled: %q; c: %+v", again.Enabled(), again.Database("c"))
+	}
+}
+
+func TestADatabaseMadeAgainIsTurnedOff(t *testing.T) {
+	dir := t.TempDir()
+	s := open(t, dir, "h")
+	for name, birth := range map[string]string{"kept": "1", "remade": "2", "unknown": "", "hidden": "4", "racing": "5"} {
+		must(t, s.Set(name, true, birth))
+	}
+	off, err := s.Reconcile(func() (map[string]string, error) {
+		return map[string]string{"Kept": "1", "Remade": "9", "unknown": "3", "racing": "6"}, s.Set("racing", true, "7")
+	})
+	if must(t, err); !slices.Equal(off, []string{"remade"}) || s.Database("remade").Voided() == 0 {
+		t.Errorf("turned off %q", off)
+	}
+	s = open(t, dir, "h")
+	_, err = s.Reconcile(func() (map[string]string, error) { return map[string]string{"unknown": "8"}, nil })
+	if must(t, err); !slices.Equal(s.Enabled(), []string{"hidden", "kept", "racing"}) {
+		t.Errorf("enabled: %q", s.Enabled())
 	}
 }
 
@@ -139,7 +163,7 @@ func TestConcurrentChangesAreAllKept(t *testing.T) {
 	var group sync.WaitGroup
 	for i := range 8 {
 		group.Go(func() {
-			if err := s.Set(fmt.Sprint(i), true); err != nil || !s.Database(fmt.Sprint(i)).On() {
+			if err := s.Set(fmt.Sprint(i), true, ""); err != nil || !s.Database(fmt.Sprint(i)).On() {
 				t.Errorf("%d is not on: %v", i, err)
 			}
 		})

@@ -29,6 +29,7 @@ type databaseRecord struct {
 	Name     string           `json:"name"`
 	On       bool             `json:"on"`
 	Switched int64            `json:"switched,omitempty"`
+	Birth    string           `json:"birth,omitempty"` // See Settings.Set.
 	Voided   int64            `json:"voided,omitempty"`
 	Tables   map[string]int64 `json:"tables,omitempty"`
 }

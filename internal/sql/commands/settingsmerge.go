@@ -39,7 +39,7 @@ func (s *Settings) Merge(exported []byte) (Merged, error) {
 	databases, theirs, changed := maps.Clone(before), map[string]bool{}, false
 	for _, other := range records {
 		key, own := foldString(other.Name), s.Database(other.Name).record
-		joined := own.join(other).join(s.outbid(key, other))
+		joined := own.join(other).join(s.renewMarks(key, other))
 		theirs[key] = joined.equal(other)
 		if !joined.equal(own) {
 			databases[key], changed = &Database{joined}, true
@@ -55,7 +55,9 @@ func (s *Settings) Merge(exported []byte) (Merged, error) {
 		return merged, nil
 	}
 	s.databases.Store(&databases)
-	return merged, s.file.write(databases)
+	err := s.file.write(databases)
+	s.unsaved = err != nil
+	return merged, err
 }
 
 // unshared holds a database's marks that this node has made, until another copy shows them.
@@ -82,9 +84,15 @@ func (s *Settings) noteUnshared(before, after databaseRecord, now int64) {
 	}
 }
 
-// outbid makes this node's marks again where they and the other copy's were made apart. A stamp holds
-// only the latest mark, so the one from the clock that is behind would void nothing on the other node.
-func (s *Settings) outbid(key string, other databaseRecord) databaseRecord {
+// renewMarks gives this node's unshared marks a later time where another node has made marks
+// without knowing of them. A stamp holds only the latest mark of its tables, so this can happen:
+//
+//  1. Node A, whose clock is ahead, marks a table at 100, and then stores a result under 100.
+//  2. Node B, which has not heard of that, marks the same table at 90.
+//  3. They merge. The latest mark is still 100, so A's result would survive B's invalidation.
+//
+// B therefore marks the table again, at 101.
+func (s *Settings) renewMarks(key string, other databaseRecord) databaseRecord {
 	again, u := databaseRecord{Tables: map[string]int64{}}, s.unshared[key]
 	if u == nil {
 		return again
@@ -134,7 +142,7 @@ func (r databaseRecord) latestMark() (latest int64) {
 // join takes the later of each part. At the same instant, off wins.
 func (r databaseRecord) join(other databaseRecord) databaseRecord {
 	if r.Name == "" || other.Switched > r.Switched {
-		r.Name, r.On, r.Switched = other.Name, other.On, other.Switched
+		r.Name, r.On, r.Switched, r.Birth = other.Name, other.On, other.Switched, other.Birth
 	} else if other.Switched == r.Switched {
 		r.On = r.On && other.On
 	}

@@ -23,12 +23,12 @@ func merge(t *testing.T, into *Settings, exported []byte) Merged {
 
 func TestMergeTakesWhatIsLaterAndIgnoresOldCopies(t *testing.T) {
 	a, b := node(t, time.Hour), node(t, 0)
-	must(t, a.Set("DW", true))
+	must(t, a.Set("DW", true, ""))
 	old := a.Export()
 	if merged := merge(t, b, old); merged.Lacking || merged.Voided != nil || !b.Database("dw").On() {
 		t.Fatalf("merged %+v", merged)
 	}
-	must(t, b.Set("dw", false))
+	must(t, b.Set("dw", false, ""))
 	if merged := merge(t, a, b.Export()); !slices.Equal(merged.Voided, []string{"dw"}) || a.Database("dw").On() {
 		t.Fatalf("off from a clock that is behind: %+v", merged)
 	}
@@ -99,7 +99,7 @@ func TestCopiesConvergeThroughAStoreThatRollsBack(t *testing.T) {
 		s, database := nodes[random.IntN(3)], []string{"a", "b"}[random.IntN(2)]
 		switch random.IntN(5) {
 		case 0:
-			must(t, s.Set(database, random.IntN(2) == 0))
+			must(t, s.Set(database, random.IntN(2) == 0, ""))
 		case 1:
 			must(t, s.Invalidate(database, []string{"x", "y"}[random.IntN(3):]...))
 		case 2:

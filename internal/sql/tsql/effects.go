@@ -10,8 +10,15 @@ type Effect struct {
 	// Writes are the lasting tables, views, synonyms or inline functions written,
 	// as named, without repeats. Their spans are zero.
 	Writes []ObjectName
+	// BabelfishWrites are further names that only Babelfish takes for written tables.
+	BabelfishWrites []ObjectName
 	// Opaque says that anything at all may be written.
 	Opaque bool
+	// Procedures are the users' procedures that are called, if nothing else makes the batch opaque.
+	// Their bodies then tell what it writes.
+	Procedures []ObjectName
+	// BeginsTransaction says that there is a BEGIN TRANSACTION.
+	BeginsTransaction bool
 	// ChangesSession says that settings, identity, database, transaction, locks
 	// or temporary objects may change. Plain reads and plain DML leave it false.
 	ChangesSession bool
@@ -43,15 +50,32 @@ type SetEffect struct {
 
 // Effects returns what a batch may write and set.
 func Effects(batch *Batch) Effect {
-	a := analysis{options: batch.options}
+	effect, _ := Analyze(batch)
+	return effect
+}
+
+// Analyze returns a batch's Effect and its Usage, in one pass over the tree.
+func Analyze(batch *Batch) (Effect, Usage) {
+	a := analysis{options: batch.options, usage: newUsageWalk(batch)}
 	Inspect(batch, a.visit)
 	a.Sets, a.StatementType = setEffects(batch), statementType(batch)
-	return a.result()
+	return a.result(), a.usage.result()
+}
+
+// BodyEffects returns what a call may write, given the procedure's definition. It is opaque for any other text.
+func BodyEffects(definition *Batch) Effect {
+	if len(definition.Statements) == 1 {
+		if procedure, ok := definition.Statements[0].(*CreateProcedure); ok {
+			return Effects(&Batch{Statements: procedure.Body, options: definition.options})
+		}
+	}
+	return Effect{Opaque: true, ChangesSession: true}
 }
 
 type analysis struct {
 	Effect
 	options          Options
+	usage            usageWalk
 	written          map[ObjectName]bool
 	rebindsNames     bool
 	advancesSequence bool
@@ -60,9 +84,13 @@ type analysis struct {
 
 func (a *analysis) result() Effect {
 	// After a USE or a change of user, the names written may mean other tables.
-	a.Opaque = a.Opaque || a.rebindsNames && len(a.Writes) > 0
+	a.Opaque = a.Opaque || a.rebindsNames && len(a.Writes)+len(a.BabelfishWrites)+len(a.Procedures) > 0
+	if a.Opaque {
+		a.Procedures = nil
+	}
+	a.Opaque = a.Opaque || len(a.Procedures) > 0
 	a.ChangesSession = a.ChangesSession || a.Opaque
-	a.ReadOnly = !a.ChangesSession && len(a.Writes) == 0 && !a.advancesSequence && !a.Unprepares
+	a.ReadOnly = !a.ChangesSession && len(a.Writes)+len(a.BabelfishWrites) == 0 && !a.advancesSequence && !a.Unprepares
 	return a.Effect
 }
 
@@ -72,6 +100,7 @@ var remoteRowsets = newWordSet("OPENQUERY OPENROWSET OPENDATASOURCE")
 var lastStatus = newWordSet("@@ROWCOUNT @@ERROR ROWCOUNT_BIG")
 
 func (a *analysis) visit(node Node) bool {
+	a.usage.visit(node)
 	switch n := node.(type) {
 	case Statement:
 		return a.statement(n)
@@ -122,8 +151,10 @@ func (a *analysis) statement(statement Statement) bool {
 		a.write(s.Table)
 		// The rows of INSERT BULK come in the next request.
 		a.ChangesSession = a.ChangesSession || s.Kind == "INSERT BULK"
-	case *SetOption, *Transaction, *Checkpoint:
+	case *SetOption, *Checkpoint:
 		a.ChangesSession = true
+	case *Transaction:
+		a.ChangesSession, a.BeginsTransaction = true, a.BeginsTransaction || s.Kind == "BEGIN"
 	case *Use, *ExecuteAs, *Revert:
 		a.ChangesSession, a.rebindsNames = true, true
 	case *DBCC:

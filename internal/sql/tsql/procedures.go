@@ -58,7 +58,22 @@ func (a *analysis) call(name ObjectName) {
 	a.Prepares = a.Prepares || preparingProcedures[system]
 	a.Unprepares = a.Unprepares || unpreparingProcedures[system]
 	a.ChangesSession = a.ChangesSession || !unpreparingProcedures[system]
-	a.Opaque = a.Opaque || !readOnlyProcedures[system]
+	switch {
+	case readOnlyProcedures[system]:
+	case mayBeOutsideCatalog(name):
+		a.Opaque = true
+	default:
+		name.Span = Span{}
+		a.Procedures = append(a.Procedures, name)
+	}
+}
+
+// mayBeOutsideCatalog reports a procedure that its database's own objects may not account for.
+// A system procedure wins over a user's of the same name, and EXEC @name has no name at all.
+func mayBeOutsideCatalog(name ObjectName) bool {
+	object := upperASCII(name.Object)
+	return object == "" || name.Server != "" || name.IsTemp() || inSystemSchema(name) ||
+		strings.HasPrefix(object, "SP_") || strings.HasPrefix(object, "XP_")
 }
 
 func (a *analysis) exec(s *Exec) {

@@ -11,6 +11,8 @@ type Reference struct {
 	Name ObjectName
 	// Source is the *Table or *TableFunction, with its hints and alias.
 	Source TableSource
+	// CTE is the name of a visible CTE that Name matches only under some collations, or empty.
+	CTE string
 }
 
 // Reads returns the objects read beneath node, in source order, with repeats.
@@ -18,19 +20,25 @@ type Reference struct {
 // INSERT and INTO, and built-in table functions (see TableFunction.BuiltIn).
 //
 // Whether case matters depends on the database, so a name that matches a CTE
-// only when case is ignored is reported.
+// only when case is ignored is reported, with that CTE.
 func Reads(node Node) []Reference {
-	r := reader{scopes: map[string][]Span{}, notRead: map[TableSource]bool{}}
+	r := reader{scopes: map[string][]cteScope{}, notRead: map[TableSource]bool{}}
 	Inspect(node, r.visit)
 	slices.SortStableFunc(r.found, func(a, b Reference) int { return cmp.Compare(a.Name.Start, b.Name.Start) })
 	return r.found
 }
 
 type reader struct {
-	// scopes holds, for each CTE name, the stretches of text where it is visible, innermost last.
-	scopes  map[string][]Span
+	// scopes holds the CTEs by folded name, innermost last.
+	scopes  map[string][]cteScope
 	notRead map[TableSource]bool
 	found   []Reference
+}
+
+// cteScope is a CTE's name, and the stretch of text where it is visible.
+type cteScope struct {
+	Span
+	name string
 }
 
 func (r *reader) visit(node Node) bool {
@@ -55,12 +63,15 @@ func (r *reader) visit(node Node) bool {
 	case *Output:
 		r.notRead[n.Into] = true
 	case *Table:
-		if !n.IsVariable && !r.notRead[n] && !r.isCTE(n.Name) {
-			r.found = append(r.found, Reference{n.Name, n})
+		if n.IsVariable || r.notRead[n] {
+			break
+		}
+		if cte := r.visibleCTE(n.Name); cte != n.Name.Object {
+			r.found = append(r.found, Reference{n.Name, n, cte})
 		}
 	case *TableFunction:
 		if n.BuiltIn == "" && n.Receiver == nil {
-			r.found = append(r.found, Reference{n.Name, n})
+			r.found = append(r.found, Reference{Name: n.Name, Source: n})
 		}
 	}
 	return true
@@ -81,18 +92,30 @@ func (r *reader) declare(with *With, end int) {
 		if set, ok := body.(*SetOperation); ok {
 			start = set.Arms[0].Bounds().End
 		}
-		r.scopes[cte.Name] = append(r.scopes[cte.Name], Span{start, end})
+		key := FoldName(cte.Name)
+		r.scopes[key] = append(r.scopes[key], cteScope{Span{start, end}, cte.Name})
 	}
 }
 
-func (r *reader) isCTE(name ObjectName) bool {
-	scopes := r.scopes[name.Object]
-	if len(scopes) == 0 || !name.IsBare() {
-		return false
+// visibleCTE returns the name of the visible CTE that comes closest to a name, or nothing.
+func (r *reader) visibleCTE(name ObjectName) (closest string) {
+	if len(r.scopes) == 0 || !name.IsBare() {
+		return ""
 	}
+	key := FoldName(name.Object)
+	scopes := r.scopes[key]
 	for len(scopes) > 0 && scopes[len(scopes)-1].End <= name.Start {
 		scopes = scopes[:len(scopes)-1]
 	}
-	r.scopes[name.Object] = scopes
-	return slices.ContainsFunc(scopes, func(s Span) bool { return s.Start <= name.Start && name.Start < s.End })
+	r.scopes[key] = scopes
+	for _, scope := range scopes {
+		switch {
+		case name.Start < scope.Start || scope.End <= name.Start:
+		case scope.name == name.Object:
+			return scope.name
+		case closest == "" || BabelfishName(scope.name) == BabelfishName(name.Object):
+			closest = scope.name
+		}
+	}
+	return closest
 }

@@ -17,3 +17,9 @@ const (
 	NumericRoundAbortBit
 	XactAbortBit
 )
+
+var runTimeOptions = newWordSet("ROWCOUNT TEXTSIZE NOCOUNT IMPLICIT_TRANSACTIONS LOCK_TIMEOUT XACT_ABORT")
+
+// ActsAtRunTime reports whether a SET option acts when a statement runs, so that it
+// cannot change the meaning of one that was compiled before.
+func ActsAtRunTime(option string) bool { return runTimeOptions[option] }

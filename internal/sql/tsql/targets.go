@@ -1,26 +1,6 @@
 package tsql
 
-import (
-	"strings"
-	"unicode"
-
-	"golang.org/x/text/unicode/norm"
-)
-
-// loosely reduces a name to what the least strict collation compares: it drops
-// case, accents, width, kana type and trailing spaces.
-func loosely(name string) string {
-	const katakanaOffset = 'ア' - 'あ'
-	return strings.Map(func(r rune) rune {
-		switch {
-		case unicode.IsMark(r):
-			return -1
-		case 'ぁ' <= r && r <= 'ゖ':
-			return r + katakanaOffset
-		}
-		return unicode.ToUpper(r)
-	}, norm.NFKD.String(strings.TrimRight(name, " ")))
-}
+import "slices"
 
 // sourcesNamed returns the entries of a FROM clause that the target of an UPDATE
 // or a DELETE may stand for, and whether it certainly stands for one of them.
@@ -29,14 +9,14 @@ func sourcesNamed(target TableSource, from []TableSource) (sources []TableSource
 	if !ok || !table.Name.IsBare() {
 		return nil, false
 	}
-	want := loosely(table.Name.Object)
+	want := FoldName(table.Name.Object)
 	visit := func(node Node) bool {
 		switch node.(type) {
 		case *Join, *ParenTable:
 			return true
 		}
 		if source, ok := node.(TableSource); ok {
-			if name := ExposedName(source); loosely(name) == want {
+			if name := ExposedName(source); FoldName(name) == want {
 				sources, certain = append(sources, source), certain || name == table.Name.Object
 			}
 		}
@@ -54,10 +34,11 @@ func (a *analysis) writeThrough(target TableSource, with *With, from []TableSour
 	if !certain {
 		sources = append(sources, target)
 	}
+	a.noteTableOnBabelfish(target, with, sources)
 	w := targetWalk{analysis: a, ctes: map[string][]*CTE{}, seen: map[*CTE]bool{}}
 	if with != nil {
 		for _, cte := range with.CTEs {
-			key := loosely(cte.Name)
+			key := FoldName(cte.Name)
 			w.ctes[key] = append(w.ctes[key], cte)
 		}
 	}
@@ -67,6 +48,27 @@ func (a *analysis) writeThrough(target TableSource, with *With, from []TableSour
 	for i := 0; i < len(w.pending); i++ {
 		Inspect(w.pending[i], w.visit)
 	}
+}
+
+// noteTableOnBabelfish records a target that SQL Server takes for a CTE, a derived table or a
+// function. PostgreSQL cannot write to those, and looks for a table of that name instead.
+func (a *analysis) noteTableOnBabelfish(target TableSource, with *With, sources []TableSource) {
+	for _, source := range sources {
+		table, isTable := source.(*Table)
+		if !isTable {
+			table, _ = target.(*Table)
+		} else if !with.Defines(table.Name) {
+			continue
+		}
+		if table != nil && !table.IsVariable {
+			a.BabelfishWrites = append(a.BabelfishWrites, ObjectName{Object: table.Name.Object})
+		}
+	}
+}
+
+// Defines reports whether the name may be that of one of the clause's CTEs.
+func (w *With) Defines(name ObjectName) bool {
+	return w != nil && name.IsBare() && slices.ContainsFunc(w.CTEs, func(cte *CTE) bool { return MayBeSameName(cte.Name, name.Object) })
 }
 
 // targetWalk follows a target through the statement's CTEs.
@@ -97,7 +99,7 @@ func (w *targetWalk) followCTE(name ObjectName) (certain bool) {
 	if !name.IsBare() {
 		return false
 	}
-	for _, cte := range w.ctes[loosely(name.Object)] {
+	for _, cte := range w.ctes[FoldName(name.Object)] {
 		if !w.seen[cte] {
 			w.seen[cte] = true
 			w.pending = append(w.pending, cte.Query)

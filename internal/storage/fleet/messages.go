@@ -95,7 +95,7 @@ func (f *Fleet) receive(published *redis.Message) {
 		f.peers.deliver(m)
 	case m.Kind == question && f.answerers[m.Topic] != nil:
 		f.running.Go(func() {
-			body, err := f.answerers[m.Topic](m.Body)
+			body, err := f.answerTo(m)
 			if err != nil {
 				f.warn("another node's question cannot be answered", err)
 				return
@@ -103,6 +103,16 @@ func (f *Fleet) receive(published *redis.Message) {
 			f.reply(m, message{Kind: answer, Question: m.Question, Body: body})
 		})
 	}
+}
+
+// answerTo turns a panic into an error, since an answer handles the texts of users' queries.
+func (f *Fleet) answerTo(m message) (body []byte, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("internal error: %v", cause)
+		}
+	}()
+	return f.answerers[m.Topic](m.Body)
 }
 
 func (f *Fleet) reply(to, m message) {

@@ -26,6 +26,7 @@ function notices({ status, recent }) {
     [status.bypass, "miss", "The bypass switch is on: nothing is served from the cache."],
     [observed, "miss", "Observing: every request is relayed, and compared with what the cache would have answered."],
     [observed?.differences, "bad", `${counted(observed?.differences ?? 0, "would-be hit")} differed from the backend's answer: see the log.`],
+    [status.audits.differences, "bad", `${counted(status.audits.differences, "audited hit")} differed from the backend's answer, and a change source was dropped: see the tables below, and the log.`],
     [!history.durable, "miss", "History is kept in memory only: see the log."],
     [history.rows_dropped, "miss", `History has dropped ${counted(history.rows_dropped, "request")}.`],
     [recent.problem, "bad", recent.problem],

@@ -11,10 +11,10 @@ func TestAReadyReplyIsEachSessionsOwn(t *testing.T) {
 	rows, others := bytes.Repeat([]byte("a"), 2*readyAbove), bytes.Repeat([]byte("b"), 2*readyAbove)
 	var ready readyReply
 	for i, c := range []struct {
-		spid       uint16
-		packetSize int32
-		owed, info string
-		tokens     []byte
+		spid          uint16
+		packetSize    int32
+		leading, info string
+		tokens        []byte
 	}{
 		{51, 4096, "", "hit", rows},
 		{52, 4096, "", "hit", rows},
@@ -26,8 +26,8 @@ func TestAReadyReplyIsEachSessionsOwn(t *testing.T) {
 	} {
 		ch := &channel{connection: &connection{login: &login.Session{SPID: c.spid}}}
 		ch.packetSize.Store(c.packetSize)
-		owed, info := []byte(c.owed), []byte(c.info)
-		if !bytes.Equal(ready.hold(ch, owed, info, c.tokens), ch.appendReply(nil, owed, info, c.tokens)) {
+		leading, info := []byte(c.leading), []byte(c.info)
+		if !bytes.Equal(ready.hold(ch, leading, info, c.tokens), ch.appendReply(nil, leading, info, c.tokens)) {
 			t.Errorf("reply %d is an earlier one's", i)
 		}
 	}

@@ -14,14 +14,14 @@ const undescribed = "\n;RETURN;RETURN"
 
 // withHandle turns the reply of sp_execute into that of sp_prepexec. A handle
 // belongs to one session, so the backend prepares the statement without running it.
-func (p *prober) withHandle(reply []byte, own bool) ([]byte, error) {
-	ch, c, dialect := p.ch, &p.j.calls[0], p.ch.login.Dialect
-	calls, err := tds.ParseRPC(p.j.split.Body, dialect)
+func (s *userSession) withHandle(reply []byte, own bool) ([]byte, error) {
+	ch, c, dialect := s.ch, &s.j.Calls[0], s.ch.login.Dialect
+	calls, err := tds.ParseRPC(s.j.split.Body, dialect)
 	if err != nil {
 		return nil, err
 	}
 	if c.Handle > 0 { // sp_prepexec replaces the statement of a live handle
-		if _, err := p.call(tds.Call{ID: tds.ProcUnprepare, Params: []tds.Param{{Type: tds.MustType("int"), Value: tds.Int(int64(c.Handle))}}}); p.fatal != nil {
+		if _, err := s.call(tds.Call{ID: tds.ProcUnprepare, Params: []tds.Param{{Type: tds.MustType("int"), Value: tds.Int(int64(c.Handle))}}}); endsJob(err) {
 			return nil, err
 		}
 		ch.state.Unprepare(c.Handle)
@@ -32,10 +32,10 @@ func (p *prober) withHandle(reply []byte, own bool) ([]byte, error) {
 	params[0].Type = tds.MustType("int")
 	if text := &params[layout.Text]; own {
 		*text = textParam(text.Name, placeholder)
-	} else if ch.database().policy().Babelfish {
+	} else if ch.server.planner.Traits().PrepareDescribes {
 		*text = textParam(text.Name, text.Value.Text()+undescribed)
 	}
-	prepared, err := p.call(tds.Call{ID: tds.ProcPrepare, Params: params})
+	prepared, err := s.call(tds.Call{ID: tds.ProcPrepare, Params: params})
 	if err != nil {
 		return nil, err
 	}
@@ -43,15 +43,15 @@ func (p *prober) withHandle(reply []byte, own bool) ([]byte, error) {
 	if at < 0 {
 		return nil, errors.New("sp_prepare returned no handle")
 	}
-	ch.state.Prepare(int32(prepared.ReturnValues[0].Value.Int()), c.text)
+	ch.state.Prepare(int32(prepared.ReturnValues[0].Value.Int()), c.Text)
 	last := len(reply) - ch.doneSize()
 	return slices.Concat(reply[:last], prepared.Tokens[at].Raw, reply[last:]), nil
 }
 
-func (p *prober) call(call tds.Call) (tds.Reply, error) {
-	body, err := tds.AppendRPC(nil, p.ch.login.Dialect, call)
+func (s *userSession) call(call tds.Call) (tds.Reply, error) {
+	body, err := tds.AppendRPC(nil, s.ch.login.Dialect, call)
 	if err != nil {
 		return tds.Reply{}, err
 	}
-	return p.decode(ownRequest{tds.PacketRPC, body})
+	return s.run(ownRequest{tds.PacketRPC, body})
 }

@@ -1,0 +1,72 @@
+package catalog
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/tdscache/tdscache/eligibility"
+	"github.com/tdscache/tdscache/internal/sql/tsql"
+)
+
+// Code is what the planner must know of a closure's views and routines, beside the rules' verdict.
+type Code struct {
+	// ShadowedBuiltIns are the lower-case names of built-in functions that a user's function in
+	// this database has too, once for each such function. A call by such a name may run either.
+	ShadowedBuiltIns []string
+	// HasRoutines says that there is a function or a procedure.
+	HasRoutines bool
+	// SessionBound says that what a routine means can depend on the session's past, whatever its
+	// settings are now. It is only looked for where the backend binds names at run time.
+	SessionBound bool
+	// ReadsLastStatus says that a definition mentions @@ROWCOUNT or @@ERROR, or cannot be read.
+	ReadsLastStatus bool
+}
+
+func readShadowedBuiltIns(r *reply) (names []string) {
+	for range r.rows() {
+		names = append(names, strings.ToLower(r.text()))
+	}
+	slices.Sort(names)
+	return names
+}
+
+func (n *node) isRoutine() bool {
+	return slices.Contains([]eligibility.Kind{eligibility.InlineFunction, eligibility.ScalarFunction, eligibility.TableFunction, eligibility.Procedure}, n.Kind)
+}
+
+// parse returns the definition's syntax tree. Without one, it marks the object as unresolved.
+func (n *node) parse() *tsql.Batch {
+	batch, err := tsql.Parse(n.Definition, tsql.Options{QuotedIdentifierOff: !n.QuotedIdentifier})
+	n.Unresolved = n.Unresolved || err != nil
+	return batch
+}
+
+// requireShadowsRecorded refuses a module that calls a shadowed built-in function, unless the
+// catalog says that it depends on a function of that name. The rules would judge only the built-in.
+func (g graph) requireShadowsRecorded(shadowed []string) {
+	for _, n := range g {
+		if len(shadowed) == 0 || n.Definition == "" {
+			continue
+		}
+		batch := n.parse()
+		if batch == nil {
+			continue
+		}
+		for _, name := range tsql.UsageOf(batch).Calls(shadowed) {
+			recorded := slices.ContainsFunc(n.references, func(id int64) bool { return tsql.MayBeSameName(g[id].Name, name) })
+			n.Unresolved = n.Unresolved || !recorded
+		}
+	}
+}
+
+func (g graph) code(shadowed []string) Code {
+	code := Code{ShadowedBuiltIns: shadowed}
+	for _, n := range g {
+		code.HasRoutines = code.HasRoutines || n.isRoutine()
+		code.SessionBound = code.SessionBound || n.sessionBound
+		text := strings.ToUpper(n.Definition)
+		hidden := text == "" && (n.isRoutine() || n.Kind == eligibility.View)
+		code.ReadsLastStatus = code.ReadsLastStatus || hidden || strings.Contains(text, "ROWCOUNT") || strings.Contains(text, "@@ERROR")
+	}
+	return code
+}

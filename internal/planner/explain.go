@@ -1,0 +1,108 @@
+package planner
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tdscache/tdscache/eligibility"
+	"github.com/tdscache/tdscache/internal/backend/catalog"
+	"github.com/tdscache/tdscache/internal/backend/scope"
+	"github.com/tdscache/tdscache/internal/planner/request"
+	"github.com/tdscache/tdscache/internal/planner/session"
+	"github.com/tdscache/tdscache/internal/sql/tsql"
+)
+
+// Explanation is a plan that has gone on past its first refusal. It leaves out the session and the user's rights.
+type Explanation struct {
+	// Database is spelled as the backend spells it.
+	Database string
+	// Policy is the one that applies in that database.
+	Policy eligibility.Policy
+	// Objects are what the names lead to, or nil if none resolves.
+	Objects *scope.State
+
+	statement  *eligibility.Statement
+	unresolved []eligibility.Object
+}
+
+// monitorSession resolves names as the monitor sees them, and takes every right for granted.
+type monitorSession struct{ database *catalog.Database }
+
+func (s monitorSession) Probe(ctx context.Context, _ catalog.Platform, names []string, _ bool) (answer catalog.Answer, err error) {
+	_, ids, err := s.database.Resolve(ctx, names)
+	for _, id := range ids {
+		answer.Access = append(answer.Access, catalog.Access{ID: id, Allowed: true})
+	}
+	return answer, err
+}
+
+func (monitorSession) Clock(context.Context) (local, utc time.Time, err error) {
+	return time.Now(), time.Now().UTC(), nil
+}
+
+// Explain plans a text in a database, named as the backend spells it. It does not run the text.
+func (p *Planner) Explain(ctx context.Context, name string, text *request.Text) (*Explanation, error) {
+	if _, err := p.options.Monitor.Platform(ctx); err != nil {
+		return nil, err
+	}
+	s := monitorSession{p.options.Monitor.Database(name)}
+	pl := planning{planner: p, ctx: ctx, session: s, client: &Client{State: session.New(name)}}
+	pl.call, pl.query, pl.database, pl.traits = Call{Text: text}, text.Query(true), p.Database(name), p.Traits()
+	x := &Explanation{Database: name, Policy: pl.policy(), statement: pl.query.Statement}
+	if err := x.readObjects(&pl, nil); err != nil || x.Objects == nil {
+		return x, err
+	}
+	if shadowed := pl.shadowedCalls(x.Objects); len(shadowed) > 0 {
+		return x, x.readObjects(&pl, shadowed)
+	}
+	return x, nil
+}
+
+func (x *Explanation) readObjects(pl *planning, functions []string) error {
+	names, answers, err := pl.resolveNames(functions)
+	if err != nil {
+		return err
+	}
+	var ids []int64
+	x.unresolved = nil
+	for i, answer := range answers {
+		name, _ := tsql.ParseName(names[i]) // The rules have quoted it.
+		if answer.ID != 0 {
+			ids = append(ids, answer.ID)
+		} else if name.Database == "" || tsql.MayBeSameName(name.Database, x.Database) {
+			x.unresolved = append(x.unresolved, eligibility.Object{Schema: name.Schema, Name: name.Object, Unresolved: true})
+		}
+	}
+	if len(ids) == 0 {
+		return nil
+	}
+	reading, err := pl.database.scopes.Tracker.Probe()
+	if err != nil {
+		return err
+	}
+	x.Objects, err = pl.database.scopes.Scope(ids).At(reading)
+	return err
+}
+
+// Failures returns every rule that fails under a rule set.
+func (x *Explanation) Failures(rules eligibility.RuleSet) []eligibility.Verdict {
+	policy := x.Policy
+	policy.Rules = rules
+	var closure *eligibility.Closure
+	if x.Objects != nil {
+		closure = x.Objects.Rules
+	}
+	all := policy.Explain(x.statement, x.Database, nil, closure)
+	for _, v := range policy.Explain(x.statement, x.Database, nil, eligibility.NewClosure(x.unresolved)) {
+		if v.Rule == eligibility.UnresolvedName {
+			v.Detail = strings.TrimPrefix(v.Detail, ".") + ", which does not exist or is hidden from the monitor login"
+			all = append(all, v)
+		}
+	}
+	if x.Objects != nil && x.Objects.NoVersions != nil {
+		all = append(all, eligibility.Verdict{Rule: eligibility.NoChangeSource, Detail: x.Objects.NoVersions.Error()})
+	}
+	return slices.Compact(all)
+}

@@ -1,0 +1,273 @@
+package planner
+
+import (
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/tdscache/tdscache/eligibility"
+	"github.com/tdscache/tdscache/internal/operator/insights"
+	"github.com/tdscache/tdscache/internal/storage/fleet"
+	"github.com/tdscache/tdscache/invalidation"
+	"github.com/tdscache/tdscache/resultcache"
+	"github.com/tdscache/tdscache/tds"
+)
+
+// purpose is why a reply is captured.
+type purpose uint8
+
+const (
+	toStore   purpose = iota
+	toObserve         // It is compared with the entry that would have been served.
+	toAudit           // It is compared with the entry that has been served.
+)
+
+// Fill keeps a copy of the backend's reply, to store or to compare it. Its owner calls Start
+// before sending the request, Capture for each packet, and then Finish. Abandon ends it at any point.
+type Fill struct {
+	planner *Planner
+	plan    Plan
+	purpose purpose
+	login   string
+	arrived time.Time
+
+	before tableState         // The entry is stored under this, and never under a later state.
+	entry  *resultcache.Entry // what the key held, or nil
+	reason eligibility.Rule   // why that could not be served
+
+	// lead is nil while another session has the key's fill, and once this one has ended.
+	lead     *resultcache.Fill
+	lease    *fleet.Lease // nil unless the fill is the fleet's too
+	want     fleet.Want
+	mayWait  bool
+	auditing bool // It holds the one place for an audit.
+
+	judged  Definitions
+	started time.Time
+	reply   []byte
+	buffer  *[]byte // borrowed from captures between Start and Finish
+	refusal *eligibility.Verdict
+}
+
+// captures spares a fill the growing of its buffer, which would take three times the reply's size.
+var captures = sync.Pool{New: func() any { return new([]byte) }}
+
+const keptCaptureBytes = 1 << 20
+
+// Claim tries to make this fill the only one in the fleet. It returns fleet.Taken if the caller
+// should wait a moment and claim again, and fleet.Stored if it should abandon the fill and decide again.
+func (f *Fill) Claim() fleet.Claim {
+	claimer := f.planner.options.Claim
+	if claimer == nil || f.lead == nil || !f.isPortable() {
+		return fleet.Unclaimed
+	}
+	var claim fleet.Claim
+	claim, f.lease = claimer(f.want)
+	if !f.mayWait {
+		return fleet.Unclaimed
+	}
+	return claim
+}
+
+// isPortable reports whether another process could use the result.
+func (f *Fill) isPortable() bool { return f.plan.outlivesProcess() && !f.before.busy }
+
+// Start notes that the request is about to be sent.
+func (f *Fill) Start() {
+	f.buffer = captures.Get().(*[]byte)
+	f.reply, f.judged, f.started = *f.buffer, f.plan.definitions(), f.planner.options.Now()
+}
+
+// Capture adds a packet's payload, after which the reply has so many rows. It reports whether the fill goes on.
+func (f *Fill) Capture(payload []byte, rows int64) bool {
+	if f.refusal != nil {
+		return false
+	}
+	policy, size := &f.plan.database.caching.Policy, len(f.reply)+len(payload)
+	if verdict := policy.Size(rows, int64(size)); !verdict.Cacheable() {
+		f.Refuse(verdict)
+		return false
+	}
+	if size > cap(f.reply) {
+		// append grows by a quarter, and would leave five times a large reply's size as garbage.
+		room := max(size, 2*cap(f.reply))
+		if limit := policy.MaxResultBytes; limit > 0 && int64(room) > limit/2 {
+			room = int(limit)
+		}
+		f.reply = append(make([]byte, 0, room), f.reply...)
+	}
+	f.reply = append(f.reply, payload...)
+	return true
+}
+
+// Captured returns the reply so far, or nil after a refusal. It is valid until Cut or Finish.
+func (f *Fill) Captured() []byte { return f.reply }
+
+// Cut takes a token that belongs to this session alone out of the reply.
+func (f *Fill) Cut(from, to int) { f.reply = slices.Delete(f.reply, from, to) }
+
+// Refuse gives up on a result that another session's run would not change. The first reason counts.
+func (f *Fill) Refuse(verdict eligibility.Verdict) {
+	if f.lead != nil {
+		f.lead.Refuse()
+		f.lease.Refuse()
+	}
+	if f.refusal == nil {
+		f.refusal = &verdict
+	}
+	f.lead, f.reply = nil, nil
+}
+
+// Abandon lets a waiting session take over. It does nothing to a fill that has ended.
+func (f *Fill) Abandon() {
+	if f.lead != nil {
+		f.lead.Abandon()
+		f.lease.Release()
+		f.lead = nil
+	}
+	f.endAudit()
+}
+
+// Reply describes the reply that a fill has captured.
+type Reply struct {
+	Status insights.Status
+	Rows   int64
+	// Types are the columns' SQL types.
+	Types   []string
+	Dialect tds.Dialect
+}
+
+// Finish stores or compares a reply that ended whole and clean, and notes the outcome in the history's record.
+func (f *Fill) Finish(reply Reply, record *insights.Request) {
+	defer f.giveBack()
+	defer f.Abandon() // A panic must not leave the other sessions waiting.
+	cost := f.planner.options.Now().Sub(f.started)
+	if reply.Status != insights.Succeeded {
+		rule := eligibility.ReplyError
+		if reply.Status == insights.Canceled {
+			rule = eligibility.ReplyCancelled
+		}
+		f.Abandon()
+		f.Refuse(eligibility.Verdict{Rule: rule})
+	}
+	switch f.purpose {
+	case toObserve:
+		f.observe(reply, cost, record)
+	case toAudit:
+		f.audit(reply, record)
+	case toStore:
+		record.Verdict = f.check(reply, cost)
+		if record.Verdict.Cacheable() {
+			f.publish(reply.Rows, cost, record)
+		} else {
+			f.Refuse(record.Verdict)
+		}
+	}
+}
+
+func (f *Fill) giveBack() {
+	if cap(f.reply) > cap(*f.buffer) && cap(f.reply) <= keptCaptureBytes {
+		*f.buffer = f.reply[:0]
+	}
+	captures.Put(f.buffer)
+	f.reply, f.buffer = nil, nil
+}
+
+// check applies the rules on results, and makes sure that the query ran on the objects that were
+// judged. Data may have changed meanwhile, since the entry keeps the stamp that was read first.
+// But a new policy or a shadowing table would put one user's rows under everyone's key.
+func (f *Fill) check(reply Reply, cost time.Duration) eligibility.Verdict {
+	p, plan := f.planner, &f.plan
+	if f.refusal != nil {
+		return *f.refusal
+	}
+	policy := plan.policy()
+	result := eligibility.Result{Rows: reply.Rows, Bytes: int64(len(f.reply)), Duration: cost, Types: reply.Types}
+	if verdict := policy.Result(plan.objects.Rules, result); !verdict.Cacheable() {
+		return verdict
+	}
+	switch changed, err := f.whatChanged(); {
+	case err != nil:
+		return p.cannotTell(plan.database, eligibility.ProbeFailed, err)
+	case changed != "":
+		return eligibility.Verdict{Rule: eligibility.ChangedDuringFill, Detail: changed}
+	}
+	return cacheable
+}
+
+// whatChanged names a change during the query's run that keeps its result from being stored.
+func (f *Fill) whatChanged() (string, error) {
+	plan := &f.plan
+	if plan.dependsOnDate() && !plan.date.holds(f.planner.now()) {
+		return "the date turned", nil
+	}
+	after, err := plan.database.scopes.Tracker.Probe()
+	if err != nil {
+		return "", err
+	}
+	if plan.needs.DirtyReads {
+		unwritten, err := plan.access.Scope.StayedUnwritten(plan.objects, f.before.versions, after)
+		if err != nil || !unwritten {
+			return "uncommitted rows may have been read", err
+		}
+	}
+	switch {
+	case after.Covers(plan.reading.Started):
+		return "", nil
+	case !after.SameBackend(plan.reading):
+		return "the backend restarted", nil
+	}
+	return f.judged.difference(after)
+}
+
+// neverWritten is a moment that no ledger gives. In a stamp it makes every later state look written,
+// so that the entry lives for the staleness bound and no probe renews it.
+const neverWritten invalidation.Moment = -1
+
+func (f *Fill) publish(rows int64, cost time.Duration, record *insights.Request) {
+	p, plan := f.planner, &f.plan
+	record.Verdict = eligibility.Verdict{Rule: f.reason}
+	if f.lead == nil {
+		lead, isLeader := p.options.Cache.Begin(plan.Key, plan.database.Name, f.entry)
+		if !isLeader {
+			record.Verdict.Detail = "another session stored the result"
+			return
+		}
+		f.lead = lead
+	}
+	entry := &resultcache.Entry{
+		Reply: slices.Clone(f.reply), Stamp: f.before.stamp, Database: plan.database.Name, Tables: plan.objects.TableNames,
+		Command: record.Statement.Command(), Login: f.login, Rows: rows, Cost: cost, Filled: f.arrived,
+	}
+	if f.before.busy {
+		entry.Stamp = f.before.versions.Stamp(plan.objects.Fingerprint, plan.voided(), neverWritten)
+	}
+	entry.Confirm(int64(plan.reading.Started))
+	// The slower tiers come first, so that the waiters find the entry even if memory has no room.
+	inSlowTier := f.storeInSlowTiers(entry)
+	lead := f.lead
+	f.lead = nil
+	switch err := lead.Publish(entry); {
+	case errors.Is(err, resultcache.ErrTooLarge) && !inSlowTier:
+		record.Verdict = eligibility.Verdict{Rule: eligibility.CacheFull}
+	case errors.Is(err, resultcache.ErrRevoked):
+		record.Verdict = eligibility.Verdict{Rule: eligibility.ChangedDuringFill, Detail: err.Error()}
+	default:
+		record.Outcome = insights.Created
+		p.fills.Add(1)
+		if f.entry != nil {
+			p.replaced.Add(1)
+		}
+	}
+}
+
+// storeInSlowTiers hands over the entry with the fill's lease, and reports whether a tier has taken it.
+func (f *Fill) storeInSlowTiers(e *resultcache.Entry) bool {
+	options, plan := &f.planner.options, &f.plan
+	if !f.isPortable() || options.Switches.Database(plan.database.Name).Voided() != plan.switches.Voided() {
+		f.lease.Release()
+		return false
+	}
+	return options.Tiers.Store(plan.place(), e, f.lease)
+}

@@ -1,0 +1,51 @@
+package planner
+
+import (
+	"time"
+
+	"github.com/tdscache/tdscache/eligibility"
+	"github.com/tdscache/tdscache/internal/operator/insights"
+)
+
+// observe checks a would-be hit against the live answer.
+func (f *Fill) observe(reply Reply, cost time.Duration, record *insights.Request) {
+	plan := &f.plan
+	record.Verdict = eligibility.Verdict{Rule: eligibility.ObserveMode}
+	if reply.Status == insights.Canceled {
+		return
+	}
+	f.entry.Hit(record.Submitted)
+	record.Observed, record.Saved, record.Tables = insights.WouldHaveHit, cost, plan.objects.TableNames
+	if f.refusal == nil && sameAnswer(f.entry.Reply, f.reply, reply.Dialect, plan.query.Ordered()) {
+		return
+	}
+	// A write after the hit would have been sent excuses the difference. One that the
+	// staleness bound let through is the operator's to see.
+	if plan.database.caching.MaxStaleness == 0 {
+		current, err := f.entryIsCurrent()
+		if err == nil && !current {
+			return
+		}
+	}
+	record.Observed, record.Saved = insights.AnswerDiffered, 0
+	f.planner.options.Logger.Warn("a hit would have differed from the backend's answer", "database", plan.database.Name,
+		"tables", plan.objects.TableNames, "stored_rows", f.entry.Rows, "live_rows", reply.Rows, "command", record.Statement.Command())
+}
+
+// entryIsCurrent asks the change sources whether the entry's tables are still as they were at its fill.
+func (f *Fill) entryIsCurrent() (bool, error) {
+	plan := &f.plan
+	after, err := plan.database.scopes.Tracker.Probe()
+	if err != nil {
+		return false, err
+	}
+	objects, err := plan.access.Scope.At(after)
+	if err != nil {
+		return false, err
+	}
+	if objects.NoVersions != nil {
+		return false, objects.NoVersions
+	}
+	now, err := f.planner.tablesAt(plan, objects, after)
+	return err == nil && !now.busy && now.stamp == f.entry.Stamp && !now.followsWriteOf(f.entry), err
+}

@@ -1,0 +1,392 @@
+package planner
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"slices"
+
+	"github.com/tdscache/tdscache/eligibility"
+	"github.com/tdscache/tdscache/internal/backend/catalog"
+	"github.com/tdscache/tdscache/internal/backend/scope"
+	"github.com/tdscache/tdscache/internal/planner/request"
+	"github.com/tdscache/tdscache/internal/planner/session"
+	"github.com/tdscache/tdscache/internal/sql/commands"
+	"github.com/tdscache/tdscache/internal/sql/tsql"
+	"github.com/tdscache/tdscache/invalidation"
+	"github.com/tdscache/tdscache/resultcache"
+)
+
+// Plan is what the rules have made of a request, beside all that they went by. It does not change
+// once Planner.Plan has returned it. After a refusal, the fields of the later steps are empty.
+type Plan struct {
+	Verdict eligibility.Verdict
+	Key     resultcache.Key
+
+	// Each of these is replaced when it changes, so while the pointers are the same, so are the verdict and the key.
+	call     Call
+	settings *Settings
+	database *Database
+	switches *commands.Database
+	traits   *catalog.Traits
+	query    *request.Query
+	facts    *session.Facts
+	access   *session.Access
+	objects  *scope.State
+
+	// accepted says that the rules have passed the text and all that it reaches.
+	accepted bool
+	needs    eligibility.Needs
+	date     backendDate
+	// private says that the key is this session's alone.
+	private bool
+
+	// reading is the probe that objects and access are as fresh as. Under a staleness bound it
+	// may be another request's, or nil.
+	reading *invalidation.Reading
+	basis   basis
+}
+
+var cacheable = eligibility.Verdict{Rule: eligibility.Cacheable}
+
+func unsupported(what string) eligibility.Verdict {
+	return eligibility.Verdict{Rule: eligibility.UnsupportedRequest, Detail: what}
+}
+
+// planning is one plan in the making.
+type planning struct {
+	Plan
+	planner *Planner
+	ctx     context.Context
+	session Session
+	client  *Client
+	request *Request
+}
+
+// Plan judges a request, and asks the backend only for what stands between the request and a
+// yes. The error is a *SessionError; any other failure is a verdict.
+func (p *Planner) Plan(ctx context.Context, s Session, c *Client, r *Request) (Plan, error) {
+	r.startClock()
+	if plan := p.findRecent(c, r); plan != nil {
+		return plan.withLatestProbe(r, recentPlan), nil
+	}
+	pl := planning{Plan: Plan{call: r.Calls[0]}, planner: p, ctx: ctx, session: s, client: c, request: r}
+	verdict, err := pl.checkSession()
+	if err == nil && verdict.Cacheable() {
+		verdict, err = pl.checkObjects()
+	}
+	if _, ends := errors.AsType[*SessionError](err); ends {
+		return Plan{}, err
+	}
+	if err != nil {
+		verdict = p.cannotTell(pl.database, eligibility.ProbeFailed, err)
+	}
+	pl.Verdict = verdict
+	return pl.Plan, nil
+}
+
+// recentPlans holds the plans of a session's recent hits, which spares a repeated one the rules and a digest.
+type recentPlans [64]*Plan
+
+func (r *recentPlans) slot(c Call) **Plan { return &r[int(c.Serial)%len(r)] }
+
+// findRecent returns the plan of an earlier hit on the same request, if nothing that it rests on has changed.
+func (p *Planner) findRecent(c *Client, r *Request) *Plan {
+	if c.recent == nil || r.basis > recentPlan {
+		return nil
+	}
+	plan, state := *c.recent.slot(r.Calls[0]), c.State
+	if plan == nil || plan.call != r.Calls[0] || plan.settings != p.Settings() {
+		return nil
+	}
+	facts, trusted := state.Facts()
+	holds := trusted && facts == plan.facts && !r.InUnknownTransaction && checkRequest(state, r).Cacheable() &&
+		p.Database(state.Database) == plan.database && p.options.Switches.Database(state.Database) == plan.switches &&
+		state.Access(plan.query.NameSet, r.started) == plan.access && plan.access.Scope.Last() == plan.objects &&
+		plan.access.AsOf.Within(plan.database.caching.MaxStaleness, r.started) && plan.checkNeeds(state).Cacheable()
+	if !holds {
+		return nil
+	}
+	return plan
+}
+
+// withLatestProbe returns a copy that has the newest reading, if the plan's facts are as fresh as that.
+func (plan Plan) withLatestProbe(r *Request, basis basis) Plan {
+	latest := plan.database.scopes.Tracker.Latest()
+	plan.reading, plan.basis = nil, basis
+	if latest.Started <= plan.access.AsOf && latest.Started.Within(plan.database.caching.MaxStaleness, r.started) {
+		plan.reading = latest
+	}
+	return plan
+}
+
+// checkSession judges the text and the session. It learns the platform and the session's facts if they are all that is missing.
+func (pl *planning) checkSession() (eligibility.Verdict, error) {
+	monitor, state := pl.planner.options.Monitor, pl.client.State
+	// A probe can show that the session is in another database, which is then judged in turn.
+	for range 4 {
+		verdict := pl.checkKnownFacts()
+		if !verdict.Cacheable() {
+			return verdict, nil
+		}
+		platform, known := monitor.KnownPlatform()
+		facts, trusted := state.Facts()
+		var err error
+		switch {
+		case !known:
+			err = pl.learnPlatform()
+		case trusted:
+			pl.facts = facts
+			return cacheable, nil
+		default:
+			err = pl.learnFacts(platform)
+		}
+		if err != nil {
+			return refusalOf(err)
+		}
+	}
+	return eligibility.Verdict{Rule: eligibility.ProbeFailed, Detail: "the session's state is unclear"}, nil
+}
+
+// checkKnownFacts judges by what is known already. It does no I/O.
+func (pl *planning) checkKnownFacts() eligibility.Verdict {
+	p, state, r := pl.planner, pl.client.State, pl.request
+	name := state.Database
+	pl.settings, pl.switches, pl.traits = p.Settings(), p.options.Switches.Database(name), p.Traits()
+	if !pl.switches.On() {
+		// After a reset the session may be in its login's database, until a probe says which it is.
+		name = state.OtherDatabase()
+		if name == "" || !p.options.Switches.Database(name).On() {
+			return eligibility.Verdict{Rule: eligibility.DatabaseOff}
+		}
+	}
+	switch {
+	case !r.Unread.Cacheable():
+		return r.Unread
+	case pl.settings.Bypass:
+		return eligibility.Verdict{Rule: eligibility.BypassSwitch}
+	case pl.settings.excludes(pl.client):
+		return eligibility.Verdict{Rule: eligibility.Excluded, Detail: "the login or the application"}
+	}
+	if verdict := checkRequest(state, r); !verdict.Cacheable() {
+		return verdict
+	}
+	pl.database = p.Database(name)
+	state.Use(pl.database.scopes)
+	facts, _ := state.Facts()
+	pl.query = pl.call.Text.Query(facts == nil || facts.QuotedIdentifier())
+	if verdict := pl.checkRules(facts); !verdict.Cacheable() {
+		return verdict
+	}
+	// A call that is not looked into would count as a write to everything, so it is never paused.
+	paused := state.Paused(pl.query.NameSet, r.started)
+	if paused != nil && (!pl.call.Text.MayWrite() || p.Ledger() == nil) {
+		pl.objects = paused.Objects
+		return paused.Verdict
+	}
+	return cacheable
+}
+
+// checkRequest finds what rules out caching whatever the settings and the objects are.
+func checkRequest(state *session.State, r *Request) eligibility.Verdict {
+	c := &r.Calls[0]
+	switch {
+	case !r.Unread.Cacheable():
+		return r.Unread
+	case state.CachingOff:
+		return eligibility.Verdict{Rule: eligibility.SessionOff}
+	case c.Text.Writes() || c.Text.Effect.StatementType == request.TransactionType:
+		return eligibility.Verdict{Rule: eligibility.NotSelect, Detail: c.Text.Effect.StatementType}
+	case state.Lost:
+		return unsupported("an earlier reply of this session could not be read")
+	case c.Unsupported != "":
+		return unsupported(c.Unsupported)
+	case c.outdated:
+		return unsupported("a handle whose text was not seen, or that was prepared in another database or under other settings")
+	}
+	return r.Obstacle
+}
+
+// checkRules applies the rules on the text and the session. The facts may be nil, or out of date.
+func (pl *planning) checkRules(facts *session.Facts) eligibility.Verdict {
+	state, policy := pl.client.State, pl.policy()
+	if _, known := pl.planner.options.Monitor.KnownPlatform(); !known {
+		policy.Babelfish = false // Its rules must not refuse a query before they are known to apply.
+	}
+	if verdict := policy.Statement(pl.query.Statement, pl.database.Name); !verdict.Cacheable() {
+		return verdict
+	}
+	if policy.Babelfish && !pl.call.ClockWord.Cacheable() {
+		return pl.call.ClockWord
+	}
+	forRules := state.ForRules()
+	if pl.request.InUnknownTransaction {
+		forRules.InTransaction, forRules.OnlyRead = true, false
+	}
+	// Before the first probe, the settings that a batch's SETs are compared with are only a guess.
+	verdict := policy.Session(pl.query.Statement, forRules)
+	if !verdict.Cacheable() && (facts != nil || verdict.Rule != eligibility.ChangesSession) {
+		return verdict
+	}
+	if facts != nil && facts.Replica {
+		return unsupported("a session on a read-only replica")
+	}
+	if pl.traits.QueryFixesIsolation && state.BeforeFirstQuery() && slices.ContainsFunc(pl.call.Text.Effect.Sets, setsIsolation) {
+		return eligibility.Verdict{Rule: eligibility.ChangesSession, Detail: "SET TRANSACTION ISOLATION LEVEL, which a probe would make fail"}
+	}
+	return cacheable
+}
+
+func setsIsolation(set tsql.SetEffect) bool { return set.Name == "TRANSACTION ISOLATION LEVEL" }
+
+// policy returns the database's rules, as they apply to this backend.
+func (plan *Plan) policy() eligibility.Policy {
+	policy := plan.database.caching.Policy
+	policy.Babelfish = plan.traits.PostgreSQLValues
+	return policy
+}
+
+// checkObjects judges what the names lead to, and makes the key.
+func (pl *planning) checkObjects() (eligibility.Verdict, error) {
+	r, d := pl.request, pl.database
+	if r.basis <= recentAccess && pl.recallAccess() {
+		// What is remembered may be out of date, so only a probe can confirm a refusal.
+		verdict, err := pl.makeKey()
+		if err != nil || verdict.Cacheable() {
+			pl.Plan = pl.withLatestProbe(r, recentAccess)
+			return verdict, err
+		}
+		pl.access, pl.objects, pl.accepted = nil, nil, false
+	}
+	reading, err := d.scopes.Tracker.Probe()
+	if err != nil {
+		return refusalOf(err)
+	}
+	pl.reading, pl.basis = reading, newProbe
+	pl.planner.reconcileOnce(d, reading)
+	pl.switches = pl.planner.options.Switches.Database(d.Name)
+	switch {
+	case !pl.switches.On():
+		return eligibility.Verdict{Rule: eligibility.DatabaseOff}, nil
+	case pl.facts.Server != reading.Server():
+		return unsupported("a session on another server than the monitor's"), nil
+	}
+	verdict, err := pl.confirmAccess()
+	if err == nil && verdict.Cacheable() {
+		verdict, err = pl.makeKey()
+	}
+	if err == nil && verdict.Cacheable() && pl.objects.NoVersions != nil {
+		verdict = pl.planner.cannotTell(d, eligibility.NoChangeSource, pl.objects.NoVersions)
+	}
+	pl.client.State.Judged(pl.query.NameSet, verdict, pl.objects, r.started)
+	return verdict, err
+}
+
+// recallAccess takes the objects and the user's access from memory, if a probe within the staleness bound has confirmed them.
+func (pl *planning) recallAccess() bool {
+	bound, now := pl.database.caching.MaxStaleness, pl.request.started
+	access := pl.client.State.Access(pl.query.NameSet, now)
+	if bound == 0 || access == nil {
+		return false
+	}
+	// Another request's probe renews the access if the database has not changed. It cannot confirm
+	// access anew: that would pair what the user can see now with the objects as they were before
+	// a new security policy.
+	latest := pl.database.scopes.Tracker.Latest()
+	if latest.Started > access.AsOf && latest.Covers(access.AsOf) && latest.Started.Within(bound, now) {
+		if _, err := access.Scope.At(latest); err != nil {
+			return false
+		}
+		access.AsOf = latest.Started
+	}
+	objects := access.Scope.Last()
+	if objects == nil || objects.NoVersions != nil || !access.AsOf.Within(bound, now) || len(pl.shadowedCalls(objects)) > 0 {
+		return false
+	}
+	pl.access, pl.objects = access, objects
+	return true
+}
+
+// makeKey applies the rules on objects, and makes the key if they accept.
+func (pl *planning) makeKey() (eligibility.Verdict, error) {
+	policy, state := pl.policy(), pl.client.State
+	pl.private = pl.usesOwnPlans()
+	if verdict := policy.Objects(pl.query.Statement, pl.objects.Rules); !verdict.Cacheable() {
+		return verdict, nil
+	}
+	if denied := pl.access.DeniedColumns; len(denied) > 0 && !pl.query.Avoids(denied) {
+		return eligibility.Verdict{Rule: eligibility.PermissionNotConfirmed, Detail: "the query may need a column that this user may not read"}, nil
+	}
+	pl.accepted, pl.needs = true, pl.query.Needs(pl.objects.Rules)
+	dirty := pl.needs.DirtyReads || eligibility.Isolation(pl.facts.Isolation) == eligibility.ReadUncommitted
+	pl.needs.DirtyReads = dirty && !pl.traits.NoDirtyReads
+	if verdict := pl.checkNeeds(state); !verdict.Cacheable() {
+		return verdict, nil
+	}
+	if pl.dependsOnDate() {
+		if err := pl.readDate(); err != nil {
+			return refusalOf(err)
+		}
+	}
+	pl.Key = pl.key(state)
+	return cacheable, nil
+}
+
+// usesOwnPlans reports whether the answer can depend on plans that the session made under earlier settings.
+func (pl *planning) usesOwnPlans() bool {
+	if !pl.traits.SessionsKeepPlans {
+		return false
+	}
+	state, code := pl.client.State, &pl.objects.Code
+	if code.SessionBound {
+		state.NoteSessionBoundRoutine()
+	}
+	if code.HasRoutines && !state.NoteRoutines(pl.facts) {
+		return true
+	}
+	return pl.call.codeRan
+}
+
+// checkNeeds refuses a request whose hit would not leave this session as running it would.
+func (plan *Plan) checkNeeds(state *session.State) eligibility.Verdict {
+	switch needs := plan.needs; {
+	case needs.NoTransaction && plan.inTransaction(state):
+		return eligibility.Verdict{Rule: eligibility.UnsafeTransaction, Detail: "the procedure raises the isolation level"}
+	case needs.ClearsCorrelationID && !state.ContextClear():
+		return eligibility.Verdict{Rule: eligibility.ChangesSession, Detail: "client_correlation_id may be set"}
+	case needs.NoTemporaryTables && state.MayHaveTemporaryTables():
+		return eligibility.Verdict{Rule: eligibility.TemporaryTable, Detail: "the procedure may drop one of the session's"}
+	}
+	return cacheable
+}
+
+// inTransaction includes the transactions that the backend has not announced.
+func (plan *Plan) inTransaction(state *session.State) bool {
+	return state.InTransaction() || plan.facts.TranCount > 0
+}
+
+func (plan *Plan) dependsOnDate() bool { return plan.needs.LocalDate || plan.needs.UTCDate }
+
+// key hashes parts of fixed length, each a digest of length-prefixed parts, and then those that only some queries have.
+func (plan *Plan) key(state *session.State) resultcache.Key {
+	var buffer [288]byte
+	normal, text := plan.query.Normal(), plan.call.Text
+	parts := append(append(append(buffer[:0], plan.facts.Settings[:]...), plan.access.Objects[:]...), normal[:]...)
+	parts = append(append(parts, plan.call.Values[:]...), text.Declared[:]...)
+	if plan.needs.PerPrincipal || plan.facts.Impersonated || plan.traits.HiddenRowFilters {
+		parts = append(append(parts, 'p'), plan.facts.Principal[:]...)
+	}
+	if plan.needs.LocalDate {
+		parts = append(append(parts, 'l'), plan.date.local...)
+	}
+	if plan.needs.UTCDate {
+		parts = append(append(parts, 'u'), plan.date.utc...)
+	}
+	if plan.traits.LayoutMatters || text.Usage().Prints {
+		parts = append(append(parts, 'w'), text.Layout[:]...)
+	}
+	if plan.private {
+		parts = append(append(parts, 's'), state.Partition()...)
+	}
+	return sha256.Sum256(parts)
+}
