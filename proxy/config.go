@@ -18,6 +18,9 @@ import (
 type Config struct {
 	// Backend names the server and the monitor login, in URL or ADO form.
 	Backend string
+	// ChangeStream is the URL of the PostgreSQL database behind a Babelfish backend, or empty. With it,
+	// a write voids only the results of its own tables.
+	ChangeStream string
 	// DataDir holds the settings, the history, the disk tier and the generated certificate. One Server uses it at a time.
 	DataDir string
 

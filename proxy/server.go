@@ -71,9 +71,13 @@ func New(config Config) (_ *Server, err error) {
 	if err := config.complete(); err != nil {
 		return nil, err
 	}
-	s := &Server{config: config, backend: backend, clients: map[net.Conn]*connection{}}
+	s := &Server{config: config, backend: backend, clients: map[net.Conn]*connection{}, monitor: catalog.Open(backend)}
+	if err := s.monitor.OpenStream(config.ChangeStream, config.Logger); err != nil {
+		return nil, err
+	}
 	defer func() {
 		if err != nil {
+			s.monitor.Close()
 			s.releaseStorage()
 		}
 	}()
@@ -89,7 +93,6 @@ func New(config Config) (_ *Server, err error) {
 		return nil, err
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
-	s.monitor = catalog.Open(backend)
 	s.window = vitals.NewWindow(vitals.Source{History: s.history, Status: s.status, Tables: s.tables})
 	s.openTiers()
 	s.planner = planner.New(s.ctx, s.plannerOptions())

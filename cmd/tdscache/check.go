@@ -11,6 +11,7 @@ import (
 
 type checkCommand struct {
 	Backend  backendFlag  `embed:""`
+	Stream   streamFlag   `embed:""`
 	Database []string     `placeholder:"NAME" help:"The databases to check. Default: all."`
 	Prove    bool         `help:"Change a scratch table in every way, and report what each change source notices."`
 	Watch    duration     `default:"2s" help:"How long to watch the tokens, to see how often they move."`
@@ -31,6 +32,7 @@ func (c *checkCommand) Run(in *invocation) error {
 	}
 	return admin.Check(in.ctx, backend, admin.CheckOptions{
 		Databases: c.Database, Settings: settings, Listen: c.Listen, Watch: time.Duration(c.Watch), Prove: c.Prove, JSON: c.JSON,
+		ChangeStream: c.Stream.ChangeStream,
 	}, in.stdout)
 }
 

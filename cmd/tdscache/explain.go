@@ -16,6 +16,7 @@ import (
 
 type explainCommand struct {
 	Backend    backendFlag  `embed:""`
+	Stream     streamFlag   `embed:""`
 	Database   string       `placeholder:"NAME" help:"Where the query would run. Default: the connection string's database."`
 	Parameters string       `placeholder:"TEXT" help:"The declarations of its parameters, such as '@p1 int, @p2 date'."`
 	DataDir    string       `placeholder:"DIR" help:"The proxy's data folder, for what check --prove has recorded. Default: tdscache in the user's configuration folder."`
@@ -39,6 +40,7 @@ func (c *explainCommand) Run(in *invocation) error {
 	}
 	return admin.Explain(in.ctx, backend, admin.ExplainOptions{
 		Text: text, Parameters: c.Parameters, Database: strings.TrimSpace(c.Database), Settings: settings, JSON: c.JSON,
+		ChangeStream: c.Stream.ChangeStream,
 	}, in.stdout)
 }
 

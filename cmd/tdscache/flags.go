@@ -18,6 +18,11 @@ type backendFlag struct {
 	BackendFile string `placeholder:"FILE" help:"A file that holds --backend, to keep the password off the command line."`
 }
 
+type streamFlag struct {
+	ChangeStream     string `placeholder:"URL" help:"On Babelfish, its PostgreSQL database, such as postgres://user:password@host/babelfish_db. A write then voids only its own tables' results."`
+	ChangeStreamFile string `placeholder:"FILE" help:"A file that holds --change-stream, whose URL may have a password."`
+}
+
 // cachingFlags can also be set for each database in the config file.
 type cachingFlags struct {
 	Rules             ruleSet             `default:"fabric" help:"Which queries are cached: fabric or extended."`
@@ -49,6 +54,7 @@ type proxyFlags struct {
 	RequireTLS      bool   `help:"Encrypt every client's whole connection, and close those that cannot."`
 
 	Caching             cachingFlags `embed:""`
+	Stream              streamFlag   `embed:""`
 	ExcludeLogins       []string     `placeholder:"LOGIN" help:"Never cache for these logins."`
 	ExcludeApplications []string     `placeholder:"NAME" help:"Never cache for these application names."`
 	MemorySize          byteSize     `default:"${memory_size}" help:"Memory for results."`
@@ -111,6 +117,7 @@ func (f proxyFlags) config(in *invocation, backend string) (proxy.Config, error)
 	c.TLSCert, c.TLSKey, c.TLSPassword, c.RequireTLS = f.TLSCert, f.TLSKey, f.TLSPassword, f.RequireTLS
 	c.Caching, c.ExcludedLogins, c.ExcludedApplications = f.Caching.config(), f.ExcludeLogins, f.ExcludeApplications
 	c.MemoryBytes, c.IdleExpiry = int64(f.MemorySize), time.Duration(f.IdleExpiry)
+	c.ChangeStream = f.Stream.ChangeStream
 	c.Storage = f.Storage.config()
 	c.Observe, c.HitMessage = f.Observe, f.HitMessage
 	c.History = proxy.History{Node: f.Node, Retention: time.Duration(f.HistoryRetention), MaxBytes: int64(f.HistorySize), NoLiterals: !f.HistoryLiterals}

@@ -15,7 +15,7 @@ var babelfish = dialect{
 		PostgreSQLValues: true, PostgreSQLNames: true, LayoutMatters: true,
 		UnannouncedTransactions: true, QueryFixesIsolation: true, SessionsKeepPlans: true,
 		FunctionsWrite: true, NoDirtyReads: true, PrepareDescribes: true,
-		slowParser: true, bindsAtRunTime: true, tellsUnwritten: true,
+		slowParser: true, bindsAtRunTime: true, tellsUnwritten: true, tablesInherit: true,
 	},
 	setup:      sqlServerSetup,
 	databases:  databasesSQL,
@@ -64,7 +64,7 @@ FROM (
   SELECT c.oid, c.relnamespace, c.relname, ` + babelfishRelationKind + `,
     CASE WHEN CAST(c.reloptions AS text) LIKE '%security_invoker%' THEN CAST(c.oid AS int) ELSE 0 END,
     CONCAT(c.xmin, ' ', (SELECT MAX(CAST(w.xmin AS text)) FROM pg_catalog.pg_rewrite AS w WHERE w.ev_class = c.oid)),
-    0, CAST(c.relhassubclass AS int), ` + babelfishRows + `
+    0, 0, ` + babelfishRows + `
   FROM pg_catalog.pg_class AS c WHERE c.oid IN ({ids})
   UNION ALL
   SELECT p.oid, p.pronamespace, p.proname,
@@ -83,7 +83,8 @@ LEFT JOIN sys.babelfish_function_ext AS f ON o.chain <> 0 AND f.nspname = n.nspn
 SELECT CAST(attrelid AS int), attname, CAST(xmin AS text), 0, 0, 0, NULL
 FROM pg_catalog.pg_attribute WHERE attrelid IN ({ids}) AND attnum > 0 ORDER BY attrelid, attnum;
 SELECT CAST(oid AS int), 1, '' FROM pg_catalog.pg_class WHERE oid IN ({ids}) AND relrowsecurity = 'true';
-` + babelfishReferences
+` + babelfishReferences + `
+UNION ALL ` + babelfishChildren
 
 // A view can be replaced from PostgreSQL's side, which leaves its T-SQL text as it was. So the
 // text counts if one transaction wrote both it and the view's rule. After a rename or a restore
@@ -125,7 +126,7 @@ WHERE pg_catalog.strpos(pg_catalog.upper(CAST(m.definition AS text) COLLATE "C")
 
 const babelfishSystemSchemas = `('sys', 'pg_catalog', 'information_schema', 'information_schema_tsql')`
 
-const babelfishRelationKind = `CASE c.relkind WHEN 'r' THEN 'U' WHEN 'v' THEN 'V' ELSE '' END`
+const babelfishRelationKind = `CASE c.relkind WHEN 'r' THEN 'U' WHEN 'p' THEN 'U' WHEN 'v' THEN 'V' ELSE '' END`
 
 // Relations and routines have separate names. This is all of both in the current database.
 const babelfishNamed = `SELECT x.oid, x.name, y.orig_name AS schema_name

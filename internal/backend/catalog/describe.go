@@ -26,6 +26,8 @@ type Closure struct {
 	// Names holds "schema.name" in lower case for every object.
 	Names []string
 	Code  Code
+	// Relations is nil unless the database is read for a change stream.
+	Relations Relations
 }
 
 // The grants without which the catalog hides policies and dependencies.
@@ -77,20 +79,34 @@ type graph map[int64]*node
 func (d *Database) Describe(ctx context.Context, ids []int64, rowsWanted int64) (*Closure, error) {
 	memory := d.memory.Load()
 	return with(ctx, d.facts, func(c *conn) (*Closure, error) {
-		g, database, err := c.readGraph(ctx, ids)
+		var relations Relations
+		if d.readsForStream(c) {
+			relations = Relations{}
+		}
+		g, database, err := c.readGraph(ctx, ids, relations)
 		if err != nil {
 			return nil, err
+		}
+		var children map[int64]bool
+		if c.traits.tablesInherit {
+			children = g.addChildrenToSizes()
 		}
 		for _, n := range g {
 			n.Database = c.database
 			if n.Kind != eligibility.Table || n.System {
 				continue
 			}
+			if children[n.ID] {
+				n.Rows = max(n.size.estimate, 0)
+				continue
+			}
 			if n.Rows, err = memory.rows(ctx, c, n.ref(), n.size, rowsWanted); err != nil {
 				return nil, err
 			}
 		}
-		return g.closure(ids, database), nil
+		closure := g.closure(ids, database)
+		closure.Relations = relations
+		return closure, nil
 	})
 }
 
@@ -100,15 +116,23 @@ type databaseFacts struct {
 	shadowed []string // See Code.ShadowedBuiltIns.
 }
 
-func (c *conn) readGraph(ctx context.Context, ids []int64) (g graph, database databaseFacts, err error) {
+// readGraph also fills in the relations, unless they are nil.
+func (c *conn) readGraph(ctx context.Context, ids []int64, relations Relations) (g graph, database databaseFacts, err error) {
 	g = graph{}
+	objects := c.objects
+	if relations != nil {
+		objects = relationsSQL + ";\n" + objects
+	}
 	for level := distinct(ids); len(level) > 0; level = g.unread(level) {
 		var r *reply
-		if batch := forIDs(c.objects, level); len(g) == 0 {
+		if batch := forIDs(objects, level); len(g) == 0 {
 			r, database.settings = c.askWithSight(ctx, c.shadows+";\n"+batch)
 			database.shadowed = readShadowedBuiltIns(r)
 		} else {
 			r = c.read(ctx, batch)
+		}
+		if relations != nil {
+			readRelations(r, relations)
 		}
 		if err := g.readLevel(r, level); err != nil {
 			return nil, database, err

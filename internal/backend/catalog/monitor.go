@@ -5,6 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/tdscache/tdscache/internal/backend/changestream"
 	"github.com/tdscache/tdscache/internal/backend/dsn"
 )
 
@@ -16,6 +17,7 @@ const factConnections = 4
 type Monitor struct {
 	backend dsn.Backend
 	dialect atomic.Pointer[dialect]
+	stream  *changestream.Stream // or nil
 
 	mu        sync.Mutex
 	databases map[string]*Database
@@ -29,6 +31,7 @@ type Database struct {
 	// Probes have a connection of their own, so that they never wait behind another question.
 	probes, facts *pool
 	memory        atomic.Pointer[memory]
+	streamed      atomic.Bool // see ReadForStream
 }
 
 // memory is what is remembered between calls. It lasts for one incarnation, and a call that
@@ -36,6 +39,7 @@ type Database struct {
 type memory struct {
 	incarnation              string
 	isLakehouse, hasCounters bool
+	lastProbe                atomic.Pointer[changestream.Probe]
 
 	mu      sync.Mutex
 	counts  map[int64]count
@@ -54,6 +58,9 @@ func Open(backend dsn.Backend) *Monitor {
 
 // Close ends every connection, and any query that is running.
 func (m *Monitor) Close() {
+	if m.stream != nil {
+		m.stream.Close()
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.closed = true

@@ -20,6 +20,9 @@ func (d *Database) Tokens(ctx context.Context) (invalidation.Tokens, error) {
 			fresh.isLakehouse, fresh.hasCounters = c.isLakehouse, c.counters
 			d.memory.Store(fresh)
 		}
+		if d.readsForStream(c) {
+			return d.memory.Load().tokensWithPosition(ctx, c)
+		}
 		return c.tokens(ctx, c)
 	})
 }

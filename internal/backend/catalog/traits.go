@@ -50,6 +50,8 @@ type Traits struct {
 	slowParser bool
 	// bindsAtRunTime says that the catalog does not record what a routine refers to.
 	bindsAtRunTime bool
+	// tablesInherit says that a table refers to its partitions and to the tables that inherit from it.
+	tablesInherit bool
 	// tellsUnwritten says that a session can tell whether its transaction has written.
 	tellsUnwritten bool
 }

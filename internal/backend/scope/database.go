@@ -31,7 +31,7 @@ type Options struct {
 	Source invalidation.Source
 	// TrustVersionTable lets Auto use the version table for the tables that it lists.
 	TrustVersionTable bool
-	// Stream is the change stream, or nil.
+	// Stream is nil except in tests. The monitor's change stream takes its place, if there is one.
 	Stream Stream
 	// LargeRows is how far a table's rows are counted where statistics do not tell.
 	LargeRows int64
@@ -81,6 +81,7 @@ func NewDatabase(ctx context.Context, monitor *catalog.Database, options Options
 	d := &Database{catalog: monitor, options: options, scopes: bounded.New(maxScopes, bounded.One[*Scope], nil)}
 	d.ctx, d.cancel = context.WithCancel(ctx)
 	d.distrusted.Store(&distrust{})
+	d.followStream()
 	d.Tracker = invalidation.Track(d.ctx, d.readTokens)
 	return d
 }

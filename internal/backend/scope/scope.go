@@ -134,6 +134,7 @@ func (s *Scope) read(ctx context.Context, r *invalidation.Reading) (*State, erro
 	} else {
 		state.Rules = eligibility.NewClosure(closure.Objects)
 	}
+	d.noteRelations(r, closure.Relations)
 	choices := d.ChooseSources(ctx, r, state.Tables)
 	state.Versions, state.NoVersions = joinChoices(r, choices)
 	d.tables.noteChoices(choices)

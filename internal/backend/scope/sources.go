@@ -127,7 +127,7 @@ func (d *Database) read(ctx context.Context, r *invalidation.Reading, source inv
 		if d.options.Stream == nil {
 			return forAll(tables, sourced{refusal: "there is no --change-stream"}), nil
 		}
-		return asAnswers(d.options.Stream.Versions(ctx, r, tables))
+		return d.readStream(ctx, r, tables)
 	case invalidation.Counters:
 		return d.readCounters(ctx, r, tables)
 	case invalidation.VersionTable:

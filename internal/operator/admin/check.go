@@ -60,6 +60,8 @@ type CheckOptions struct {
 	Databases []string
 	// Settings gives a database's. Without it they are all zero.
 	Settings func(database string) Settings
+	// ChangeStream is the URL of Babelfish's PostgreSQL database, or empty.
+	ChangeStream string
 	// Listen is the proxy's host:port, for the setspn line.
 	Listen string
 	// Watch is how long tokens are watched, to see how often they move.
@@ -75,6 +77,9 @@ type CheckOptions struct {
 func Check(ctx context.Context, backend dsn.Backend, options CheckOptions, w io.Writer) error {
 	monitor := catalog.Open(backend)
 	defer monitor.Close()
+	if err := openStream(ctx, monitor, options.ChangeStream); err != nil {
+		return err
+	}
 	platform, err := monitor.Platform(ctx)
 	if err != nil {
 		return err

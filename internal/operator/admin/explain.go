@@ -19,7 +19,9 @@ import (
 
 // ExplainOptions are a query, and the settings that the proxy would run with.
 type ExplainOptions struct {
-	Text string
+	// ChangeStream is the URL of Babelfish's PostgreSQL database, or empty.
+	ChangeStream string
+	Text         string
 	// Parameters declares those that the text uses, as sp_executesql takes them.
 	Parameters string
 	// Database defaults to the connection string's.
@@ -66,6 +68,9 @@ type TableRead struct {
 func Explain(ctx context.Context, backend dsn.Backend, options ExplainOptions, w io.Writer) error {
 	monitor := catalog.Open(backend)
 	defer monitor.Close()
+	if err := openStream(ctx, monitor, options.ChangeStream); err != nil {
+		return err
+	}
 	name, _, err := monitor.Database(options.Database).Resolve(ctx, nil)
 	if err != nil {
 		return err

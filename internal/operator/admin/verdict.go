@@ -83,6 +83,8 @@ func (c checker) cure(report DatabaseReport, survey catalog.Survey, names []stri
 		return "use --changes auto, and run tdscache check again"
 	case report.ServerGrant != "" && (c.own.Changes == invalidation.Auto || c.own.Changes == invalidation.Counters):
 		return report.ServerGrant
+	case c.platform.Traits().LogicalDecoding && c.own.Changes != invalidation.VersionTable && c.ChangeStream != "":
+		return "remove what keeps the change stream from them, which is shown beside each table; see docs/change-stream.md"
 	case c.platform.Traits().LogicalDecoding && c.own.Changes != invalidation.VersionTable:
 		return "start the proxy with --change-stream and the URL of the server's PostgreSQL port; see docs/change-stream.md"
 	}

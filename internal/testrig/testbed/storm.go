@@ -31,6 +31,8 @@ type Storm struct {
 	// Bystander adds a writer of a table that nobody reads, at four times the pace of the others.
 	// The share of hits then shows whether the source tells tables apart.
 	Bystander bool
+	// Stream, if set, leads to the proxies' change stream. Writers then also commit asynchronously, and hold it up or cut it.
+	Stream *StreamRelay
 	// MaxStaleness is the proxies' own setting.
 	MaxStaleness time.Duration
 	// Meanwhile, if set, disturbs the storm, which lasts until it has returned. It may kill the Mortals.
@@ -59,7 +61,11 @@ func (s Storm) Prepare(t testing.TB, b *Backend) (flags []string) {
 		b.Exec(t, "CREATE TABLE dbo."+name+" (id int NOT NULL PRIMARY KEY, n bigint NOT NULL)", "INSERT INTO dbo."+name+" (id, n) VALUES (1, 0)")
 	}
 	b.Install(t, s.Source, names...)
-	return []string{s.Source.Flag(), "--max-staleness", s.MaxStaleness.String()}
+	flags = []string{s.Source.Flag(), "--max-staleness", s.MaxStaleness.String()}
+	if s.Stream != nil {
+		flags = append(flags, s.Stream.Flag())
+	}
+	return flags
 }
 
 func stormTable(i int) string { return "storm" + strconv.Itoa(i) }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/tdscache/tdscache/tds"
@@ -27,7 +28,7 @@ func (w *writer) work() (err error) {
 	if w.direct, err = w.beds[0].TryConnect(w.t); err != nil {
 		return err
 	}
-	kinds := []func() error{w.autocommit, w.overtakeProbe, w.overtakeProbe, w.overtakeProbe, w.commit, w.commit, w.rollBack, w.cancel, w.dropOpen, w.dropRunning, w.cutMonitor}
+	kinds := w.kinds()
 	for {
 		select {
 		case <-w.ctx.Done():
@@ -38,6 +39,18 @@ func (w *writer) work() (err error) {
 			return err
 		}
 	}
+}
+
+// kinds lists the ways to write, each as often as its share.
+func (w *writer) kinds() []func() error {
+	steady := []func() error{w.autocommit, w.overtakeProbe, w.overtakeProbe, w.overtakeProbe, w.commit, w.commit, w.rollBack}
+	disruptive := []func() error{w.cancel, w.dropOpen, w.dropRunning, w.cutMonitor}
+	if w.Stream == nil {
+		return slices.Concat(steady, disruptive)
+	}
+	steady = append(steady, w.commitAsynchronously, w.commitAsynchronously, w.commitAsynchronously, w.outrunStream, w.outrunStream)
+	// A login costs Babelfish as much as a thousand hits.
+	return slices.Concat(slices.Repeat(steady, 20), disruptive, []func() error{w.cutStream, w.cutStream})
 }
 
 func (w *writer) write(kind func() error) error {
@@ -135,6 +148,29 @@ func (w *writer) commit() error {
 	}
 	time.Sleep(w.moment())
 	return w.acknowledged(n, w.send("COMMIT TRAN"))
+}
+
+// commitAsynchronously is visible before its record is flushed, and so before it is in the stream.
+func (w *writer) commitAsynchronously() error {
+	n, batch := w.next()
+	return w.acknowledged(n, w.send(Asynchronously(batch)))
+}
+
+// outrunStream commits while the stream is held up, which lasts until after the writer's next read has begun.
+func (w *writer) outrunStream() error {
+	release := w.Stream.Hold()
+	err := w.autocommit()
+	time.AfterFunc(2*lag, release)
+	return err
+}
+
+// cutStream commits a write that no stream will show.
+func (w *writer) cutStream() error {
+	release := w.Stream.Hold()
+	defer release()
+	err := w.autocommit()
+	w.Stream.Cut()
+	return err
 }
 
 func (w *writer) rollBack() error {
