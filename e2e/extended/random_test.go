@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -15,10 +16,28 @@ import (
 var (
 	steps = flag.Int("steps", 500, "steps in each run of TestRandomTraffic")
 	seed  = flag.Uint64("seed", 1, "seed of TestRandomTraffic")
+	kinds = flag.String("kinds", "", "play only the scenarios of TestRandomTraffic whose names match this pattern")
 )
 
+// scenario is a short random sequence of requests on one subject. A wrong answer often
+// needs three or four related requests in a row, which independent steps would rarely give.
+type scenario struct {
+	name string
+	play func(*traffic)
+}
+
+var scenarios = []scenario{
+	{"builtins", (*traffic).playBuiltInNamesake},
+	{"ctes", (*traffic).playCTENamesake},
+	{"names", (*traffic).playSpellings},
+	{"spacing", (*traffic).playSpacing},
+	{"settings", (*traffic).playSettingRestored},
+	{"transactions", (*traffic).playTransactionElsewhere},
+}
+
 // TestRandomTraffic compares every reply with a direct connection's, while sessions
-// of several users query, change their settings and write.
+// of several users query, change their settings and write, and between those steps
+// play the scenarios.
 func TestRandomTraffic(t *testing.T) {
 	for _, run := range []struct {
 		name, rules string
@@ -30,9 +49,16 @@ func TestRandomTraffic(t *testing.T) {
 				for range *steps {
 					g.step()
 				}
-				t.Logf("%d steps: %d of %d queries hit, and %d failed alike: %v", *steps, g.hits, g.queries, g.failures, g.errors)
+				t.Logf("%d steps: %d of %d queries hit, and %d failed alike", *steps, g.hits, g.queries, g.failures)
 				if g.hits*100 < g.queries*run.leastShare || g.failures*3 > g.queries {
-					t.Errorf("want at least %d%% of hits, and under a third of failures", run.leastShare)
+					t.Errorf("want at least %d%% of hits, and under a third of failures, which were %v", run.leastShare, g.errors)
+				}
+				for _, s := range g.scenarios {
+					played := g.played[s.name]
+					t.Logf("%s: %+v", s.name, played)
+					if played.hits == 0 {
+						t.Errorf("the scenario %q never hit, so it has not tested the cache", s.name)
+					}
 				}
 			})
 		}
@@ -41,21 +67,35 @@ func TestRandomTraffic(t *testing.T) {
 
 type traffic struct {
 	*rand.Rand
+	t        *testing.T
 	bed      *testbed.Bed
+	source   testbed.Source
+	other    string           // a second database, in which caching is off
+	users    []testbed.Option // of the sessions; the last has no grant
 	sessions []*twins
 	writers  []*testbed.Conn
-	open     *testbed.Conn // the writer whose transaction has not ended
-	recent   []request     // what a dashboard would ask again
-	restore  []string      // grants what was last revoked
-	trail    []string      // the latest steps
+	loader   *testbed.Conn   // goes around the proxy
+	roamer   *tdstest.Client // writes through the proxy from other databases
+	open     *testbed.Conn   // the writer whose transaction has not ended
+	recent   []request       // what a dashboard would ask again
+	restore  []string        // grants what was last revoked
+	trail    []string        // the latest steps
 
 	queries, hits, failures int
 	errors                  map[string]int
+
+	scenarios []scenario
+	playing   string // the name of the latest scenario
+	played    map[string]tally
+	turns     map[string][]int // for each list of inTurn, the choices that are still to come
 }
+
+// tally counts the queries of one scenario.
+type tally struct{ queries, hits, failures int }
 
 func newTraffic(t *testing.T, rules string, source testbed.Source) *traffic {
 	b := newStar(t)
-	ann, bob := b.NewLogin(t, "ann"), b.NewLogin(t, "bob")
+	ann, bob, eve := b.NewLogin(t, "ann"), b.NewLogin(t, "bob"), b.NewLogin(t, "eve")
 	b.Exec(t, "CREATE SCHEMA east", "SELECT id, name, region INTO east.stores FROM dbo.stores WHERE id < 5",
 		"ALTER USER bob WITH DEFAULT_SCHEMA = east", "GRANT SELECT ON east.stores TO bob")
 	for _, object := range modules {
@@ -64,15 +104,28 @@ func newTraffic(t *testing.T, rules string, source testbed.Source) *traffic {
 	for _, right := range rights() {
 		b.Exec(t, "GRANT "+right+" TO ann", "GRANT "+right+" TO bob")
 	}
+	createNamesakes(t, b)
+	createSpacedTable(t, b)
+	createSettingReaders(t, b)
+	other := b.NewDatabase(t)
 	if source == testbed.Auto && b.Platform != testbed.Babelfish {
 		b.Install(t, testbed.Tracking, "sales", "stores") // the other tables go by the log
 	}
-	g := &traffic{Rand: rand.New(rand.NewPCG(*seed, 0)), errors: map[string]int{}, bed: b.Bed(t, rules, source.Flag())}
-	for _, user := range []testbed.Option{nil, nil, testbed.As(ann), testbed.As(bob)} {
+	g := &traffic{
+		Rand: rand.New(rand.NewPCG(*seed, 0)), t: t, bed: b.Bed(t, rules, source.Flag()), source: source, other: other,
+		users:  []testbed.Option{nil, nil, testbed.As(ann), testbed.As(bob), testbed.As(eve)},
+		errors: map[string]int{}, played: map[string]tally{}, turns: map[string][]int{},
+	}
+	wanted, err := regexp.Compile(*kinds)
+	must(t, err)
+	g.scenarios = slices.DeleteFunc(slices.Clone(scenarios), func(s scenario) bool { return !wanted.MatchString(s.name) })
+	for _, user := range g.users {
 		g.sessions = append(g.sessions, newTwins(t, g.bed, user))
 	}
-	if g.writers = []*testbed.Conn{b.Connect(t, g.bed.Through)}; source != testbed.Traffic {
-		g.writers = append(g.writers, b.Connect(t))
+	g.loader, g.roamer = b.Connect(t), dialRaw(t, b.Target(g.bed.Through))
+	g.writers = []*testbed.Conn{b.Connect(t, g.bed.Through)}
+	if source != testbed.Traffic {
+		g.writers = append(g.writers, g.loader)
 	}
 	t.Cleanup(func() {
 		if t.Failed() {
@@ -84,8 +137,19 @@ func newTraffic(t *testing.T, rules string, source testbed.Source) *traffic {
 
 func pick[T any](g *traffic, from ...T) T { return from[g.IntN(len(from))] }
 
+// inTurn is pick without repeats: it goes through a named list in a random order before it
+// starts again. A short run therefore meets every choice.
+func inTurn[T any](g *traffic, list string, from ...T) T {
+	if len(g.turns[list]) == 0 {
+		g.turns[list] = g.Perm(len(from))
+	}
+	next := g.turns[list][0]
+	g.turns[list] = g.turns[list][1:]
+	return from[next]
+}
+
 func (g *traffic) step() {
-	session := g.IntN(len(g.sessions))
+	session := g.anySession()
 	switch roll := g.IntN(1000); {
 	case roll < 10 || g.open != nil && roll < 200:
 		g.write()
@@ -97,9 +161,12 @@ func (g *traffic) step() {
 		g.send(session, batch(g.setting()))
 	case roll < 140:
 		g.send(session, batch("SELECT @@TRANCOUNT, @@DATEFIRST, @@OPTIONS, USER_NAME()"))
+	case roll < 240 && len(g.scenarios) > 0:
+		g.play(inTurn(g, "scenarios", g.scenarios...))
 	default:
 		reply := g.send(session, g.query())
-		if g.queries++; isHit(reply) {
+		g.queries++
+		if isHit(reply) {
 			g.hits++
 		} else if reply.Err() != nil {
 			g.failures++
@@ -112,8 +179,49 @@ func (g *traffic) step() {
 	}
 }
 
+// anySession rarely picks the user with no grant, whose every query fails.
+func (g *traffic) anySession() int {
+	stranger := len(g.sessions) - 1
+	if g.IntN(16) == 0 {
+		return stranger
+	}
+	return g.IntN(stranger)
+}
+
+func (g *traffic) play(s scenario) {
+	if g.open != nil { // The embedded warehouse has one writer at a time, and scenarios write.
+		g.write()
+	}
+	g.playing = s.name
+	g.note("scenario", s.name)
+	s.play(g)
+}
+
+// ask sends a scenario's query on one session.
+func (g *traffic) ask(session int, r request) {
+	reply, count := g.send(session, r), g.played[g.playing]
+	count.queries++
+	if isHit(reply) {
+		count.hits++
+	} else if reply.Err() != nil {
+		count.failures++
+	}
+	g.played[g.playing] = count
+}
+
+// askAround sends each query on an administrator's session, which can fill the
+// entry, and then on two sessions of any user. Most are reset first, because the settings
+// that other steps leave behind would keep them from sharing an entry.
+func (g *traffic) askAround(queries ...request) {
+	for _, r := range queries {
+		for _, session := range []int{g.IntN(2), g.IntN(len(g.sessions)), g.IntN(len(g.sessions))} {
+			g.ask(session, pick(g, pooled(r), pooled(r), r))
+		}
+	}
+}
+
 func (g *traffic) note(who, text string) {
-	g.trail = append(g.trail[max(0, len(g.trail)-14):], fmt.Sprintf("%s: %.200s", who, text))
+	g.trail = append(g.trail[max(0, len(g.trail)-24):], fmt.Sprintf("%s: %.400q", who, text))
 }
 
 func (g *traffic) send(session int, r request) tdstest.Reply {

@@ -20,9 +20,19 @@ type twins struct {
 
 func newTwins(t *testing.T, bed *testbed.Bed, options ...testbed.Option) *twins {
 	t.Helper()
-	target := bed.Target(options...)
-	login := tdstest.Options{User: target.User, Password: target.Password, Database: bed.Database, Encryption: tds.TLSLoginOnly}
-	return &twins{t, bed, tdstest.Dial(t, bed.Listen, login), tdstest.Dial(t, bed.Addr(), login)}
+	return &twins{t, bed, dialRaw(t, bed.Target(testbed.All(options...), bed.Through)), dialRaw(t, bed.Target(options...))}
+}
+
+func dialRaw(t *testing.T, target testbed.Target) *tdstest.Client {
+	t.Helper()
+	return tdstest.Dial(t, target.Addr, tdstest.Options{
+		User: target.User, Password: target.Password, Database: target.Params.Get("database"), Encryption: tds.TLSLoginOnly,
+	})
+}
+
+func (c *twins) close() {
+	c.proxied.Close()
+	c.direct.Close()
 }
 
 // same sends the request on both connections, and returns the proxy's reply.

@@ -114,16 +114,25 @@ func backendDSN(address string) string {
 
 // proxy starts tdscache with its history and metrics on, as they are by default.
 func (l *lab) proxy(backend string, flags ...string) (string, error) {
-	address := freeAddress()
-	args := []string{"serve", "--backend", backendDSN(backend), "--listen", address, "--http", "127.0.0.1:0", "--data-dir", l.newDir()}
-	return l.start(address, exec.Command(l.tdscache, append(args, flags...)...))
+	return l.serve(l.tdscache, backendDSN(backend), flags...)
 }
+
+func (l *lab) serve(binary, dsn string, flags ...string) (string, error) {
+	address := freeAddress()
+	args := []string{"serve", "--backend", dsn, "--listen", address, "--http", "127.0.0.1:0", "--data-dir", l.newDir()}
+	return l.start(address, exec.Command(binary, append(args, flags...)...))
+}
+
+// latestProcess is the id of the server that was started last.
+func (l *lab) latestProcess() int { return l.processes[len(l.processes)-1].Process.Pid }
+
+const enableCaching = "ALTER DATABASE CURRENT SET RESULT_SET_CACHING ON"
 
 // cache starts a proxy before the warehouse, and turns caching on.
 func (l *lab) cache(flags ...string) (string, error) {
 	address, err := l.proxy(l.warehouse, flags...)
 	if err == nil {
-		_, err = once(address, "ALTER DATABASE CURRENT SET RESULT_SET_CACHING ON")
+		_, err = once(address, enableCaching)
 	}
 	return address, err
 }

@@ -5,6 +5,7 @@
 //	go run ./internal/testrig/bench
 //
 // It needs redis-server, pgpool, PostgreSQL and haproxy, and starts them on loopback.
+// The section "day" needs none of them, and runs on the server in TDSCACHE_TEST_BACKEND if that is set.
 package main
 
 import (
@@ -18,12 +19,14 @@ import (
 )
 
 var (
-	rounds  = flag.Int("rounds", 21, "turns that each contender gets")
-	turn    = flag.Duration("turn", 500*time.Millisecond, "length of a turn")
-	only    = flag.String("only", "", "run the sections whose names match this pattern")
-	program = flag.String("binary", "", "the tdscache to measure (default: build this checkout)")
-	floor   = flag.String("floor", "", "be the floor: serve the reply in this file")
-	listen  = flag.String("listen", "", "the floor's address")
+	rounds         = flag.Int("rounds", 21, "turns that each contender gets")
+	turn           = flag.Duration("turn", 500*time.Millisecond, "length of a turn")
+	only           = flag.String("only", "", "run the sections whose names match this pattern")
+	program        = flag.String("binary", "", "the tdscache to measure (default: build this checkout)")
+	baseline       = flag.String("baseline", "", "another tdscache, whose CPU time for a hit the section \"baseline\" compares")
+	backendProcess = flag.Int("backend-pid", 0, "the process of the server in TDSCACHE_TEST_BACKEND, if it is on this machine")
+	floor          = flag.String("floor", "", "be the floor: serve the reply in this file")
+	listen         = flag.String("listen", "", "the floor's address")
 )
 
 var sections = []struct {
@@ -39,6 +42,8 @@ var sections = []struct {
 	{"full", (*lab).fullCache},
 	{"analysis", (*lab).analysis},
 	{"dashboard", (*lab).dashboard},
+	{"day", (*lab).workingDay},
+	{"baseline", (*lab).againstBaseline},
 }
 
 func main() {

@@ -22,6 +22,7 @@ type dialer func() (exchange func() error, conn io.Closer, err error)
 // score holds medians over the rounds.
 type score struct {
 	rate        float64
+	requests    int // of one turn
 	median, p99 time.Duration
 	share       float64 // of the first contender's rate in the same round
 }
@@ -88,5 +89,5 @@ func takeTurn(dial dialer, connections int) (score, error) {
 	clients.Wait()
 	elapsed, all := time.Since(start), slices.Concat(latencies...)
 	slices.Sort(all)
-	return score{rate: float64(len(all)) / elapsed.Seconds(), median: all[len(all)/2], p99: all[len(all)*99/100]}, errors.Join(failures...)
+	return score{requests: len(all), rate: float64(len(all)) / elapsed.Seconds(), median: all[len(all)/2], p99: all[len(all)*99/100]}, errors.Join(failures...)
 }

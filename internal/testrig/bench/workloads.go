@@ -29,7 +29,7 @@ func (l *lab) zipf(memory string) error {
 	if err != nil {
 		return err
 	}
-	process := l.processes[len(l.processes)-1].Process.Pid
+	process := l.latestProcess()
 	requests := make([][]byte, distinctQueries)
 	for i := range requests {
 		requests[i] = batchPackets(fmt.Sprintf(salesUpTo, fmt.Sprintf("%d AND id > %d", i+20, i)))
