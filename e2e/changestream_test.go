@@ -32,7 +32,7 @@ func newStreamed(t *testing.T, flags ...string) *streamed {
 	bed := b.Bed(t, append(flags, relay.Flag())...)
 	bed.AwaitStream(t, 1)
 	s := &streamed{bed.Session(t), t, bed, relay, b.Postgres(t)}
-	s.recovers("SELECT MAX(id) AS last FROM dbo.sales") // the monitor's first logins can outlast a request's patience
+	s.recovers("SELECT MAX(id) AS last FROM dbo.sales") // the monitor's first logins can outlast a request's wait
 	return s
 }
 

@@ -113,7 +113,7 @@ func TestRecreatedAndShadowingTables(t *testing.T) {
 	})
 }
 
-// A probe that was sent before a request arrived cannot vouch for it.
+// A probe that was sent before a request arrived cannot confirm it.
 func TestHitWaitsForAProbeThatStartedAfterIt(t *testing.T) {
 	bed := testbed.New(t)
 	early, late := bed.Session(t), bed.Session(t)

@@ -57,7 +57,7 @@ func TestWorkingDay(t *testing.T) {
 	direct := play(connect(tdstest.Connect, directly), directly)
 
 	writer, admin := connect(tdstest.Connect), connect(tdstest.Connect, proxy.Through)
-	ready, err := workday.AwaitTableSources(writer, admin, testbed.Patience)
+	ready, err := workday.AwaitTableSources(writer, admin, testbed.WaitLimit)
 	must(t, err)
 	if !ready {
 		t.Fatal("no result outlives a write to an unrelated table")

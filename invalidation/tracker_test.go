@@ -14,7 +14,7 @@ import (
 // fakeBackend has a token that moves before commit, as SQL Server's does.
 type fakeBackend struct {
 	mu       sync.Mutex
-	pulse    Pulse
+	tokens   Pulse
 	inFlight bool
 	err      error
 	versions map[int64]Version
@@ -24,7 +24,7 @@ type fakeBackend struct {
 }
 
 func newFake() *fakeBackend {
-	return &fakeBackend{pulse: Pulse{Incarnation: "boot", Data: "1", NeedsGate: true}}
+	return &fakeBackend{tokens: Pulse{Incarnation: "boot", Data: "1", NeedsGate: true}}
 }
 
 func (b *fakeBackend) set(change func()) {
@@ -36,7 +36,7 @@ func (b *fakeBackend) set(change func()) {
 func (b *fakeBackend) Pulse(ctx context.Context) (Pulse, error) {
 	b.mu.Lock()
 	b.calls = append(b.calls, "token")
-	pulse, err, hold := b.pulse, b.err, b.hold
+	tokens, err, hold := b.tokens, b.err, b.hold
 	b.mu.Unlock()
 	if hold != nil {
 		select {
@@ -45,7 +45,7 @@ func (b *fakeBackend) Pulse(ctx context.Context) (Pulse, error) {
 			return Pulse{}, ctx.Err()
 		}
 	}
-	return pulse, err
+	return tokens, err
 }
 
 func (b *fakeBackend) WritersInFlight(context.Context) (bool, error) {
@@ -84,7 +84,7 @@ func TestRequestsShareAProbeThatStartsAfterThem(t *testing.T) {
 		var requests sync.WaitGroup
 		requests.Go(func() { probe(t, tracker) })
 		synctest.Wait() // the first probe has read token 1, and its answer is on the way
-		b.set(func() { b.pulse.Data = "2" })
+		b.set(func() { b.tokens.Data = "2" })
 		for range 30 {
 			requests.Go(func() {
 				if r := probe(t, tracker); r.tokens.Data != "2" {
@@ -132,9 +132,9 @@ func TestOrderIsTokenGateVersions(t *testing.T) {
 
 func TestWhatChangesAStamp(t *testing.T) {
 	tracked, untracked := Table{ID: 1, Tracked: true}, Table{ID: 2}
-	otherWrite := func(b *fakeBackend) { b.pulse.Data = "2" }
-	ownWrite := func(b *fakeBackend) { b.pulse.Data, b.versions[1] = "2", Version{Token: "b"} }
-	restart := func(b *fakeBackend) { b.pulse.Incarnation = "reboot" }
+	otherWrite := func(b *fakeBackend) { b.tokens.Data = "2" }
+	ownWrite := func(b *fakeBackend) { b.tokens.Data, b.versions[1] = "2", Version{Token: "b"} }
+	restart := func(b *fakeBackend) { b.tokens.Incarnation = "reboot" }
 	for name, c := range map[string]struct {
 		source Source
 		tables []Table
@@ -163,11 +163,11 @@ func TestWhatChangesAStamp(t *testing.T) {
 
 func TestWithoutATokenNothingIsReusedOrStored(t *testing.T) {
 	b := newFake()
-	b.pulse.Data, b.pulse.Unavailable = "", "GRANT VIEW SERVER STATE"
+	b.tokens.Data, b.tokens.Unavailable = "", "GRANT VIEW SERVER STATE"
 	tracker := NewTracker(t.Context(), b)
 	first := probe(t, tracker)
 	if probe(t, tracker).Covers(first.Started) {
-		t.Error("facts are reused with no token to vouch for them")
+		t.Error("facts are reused with no token to confirm them")
 	}
 	_, err := tracker.Versions(t.Context(), first, Auto, []Table{{ID: 1}})
 	if !errors.Is(err, ErrNoSource) || !strings.Contains(err.Error(), "GRANT VIEW SERVER STATE") {
@@ -221,7 +221,7 @@ func TestAProbeThatStallsAfterQuickOnesIsGivenUp(t *testing.T) {
 func TestAShortStallDoesNotCostAFragileIncarnation(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := newFake()
-		b.pulse.Fragile = true
+		b.tokens.Fragile = true
 		tracker := NewTracker(t.Context(), b)
 		first := probe(t, tracker)
 		b.set(func() { b.hold = make(chan struct{}) })

@@ -62,7 +62,8 @@ func (r *replyReader) feed(packet tds.Packet) {
 		r.lost = true
 		r.taint(eligibility.ReplyUnknownToken)
 	}
-	if r.rows = r.scanner.Rows(); r.rows == 0 {
+	r.rows = r.scanner.Rows()
+	if r.rows == 0 {
 		r.rows = r.affected
 	}
 }

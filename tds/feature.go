@@ -56,7 +56,8 @@ func (fs Features) version(id FeatureID) byte {
 
 func (c *cursor) features() (fs Features) {
 	for id := c.u8(); id != featureTerminator && c.err == nil; id = c.u8() {
-		if fs = append(fs, Feature{FeatureID(id), c.bytes(4)}); len(fs) > featureTerminator {
+		fs = append(fs, Feature{FeatureID(id), c.bytes(4)})
+		if len(fs) > featureTerminator {
 			c.fail(malformed("more features than there are ids"))
 		}
 	}

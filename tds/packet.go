@@ -141,7 +141,8 @@ func AppendMessage(dst []byte, h Header, packetSize int, parts ...[]byte) []byte
 	var part []byte
 	for id := byte(1); ; id++ {
 		n := min(left, room)
-		if left -= n; left == 0 {
+		left -= n
+		if left == 0 {
 			status |= StatusEOM | h.Status&StatusIgnore
 		}
 		dst = append(dst, byte(h.Type), byte(status))

@@ -53,7 +53,8 @@ func ParsePrelogin(payload []byte) (Prelogin, error) {
 			start = 0
 		}
 		// Options that overlap could add up to more than Append's offsets can reach.
-		if size += preloginEntrySize + n; start+n > len(payload) || size > 0xFFFF {
+		size += preloginEntrySize + n
+		if start+n > len(payload) || size > 0xFFFF {
 			return nil, malformed("PRELOGIN option %d lies outside the message", id)
 		}
 		p = append(p, PreloginOption{PreloginID(id), payload[start : start+n : start+n]})

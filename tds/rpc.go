@@ -125,7 +125,8 @@ func ParseRPC(body []byte, d Dialect) ([]Call, error) {
 	for params := 0; len(calls) == 0 || len(c.rest) > 0; {
 		call := c.call(d, maxParams-params)
 		params += len(call.Params)
-		if calls = append(calls, call); len(calls) > maxCalls {
+		calls = append(calls, call)
+		if len(calls) > maxCalls {
 			c.fail(fmt.Errorf("%w: more than %d calls", ErrTooLarge, maxCalls))
 		}
 	}
@@ -155,7 +156,8 @@ func (c *cursor) call(d Dialect, paramLimit int) Call {
 			call.separated, call.NoExec = true, c.u8() == noExecSeparator
 			break
 		}
-		if call.Params = append(call.Params, c.param(d)); len(call.Params) > paramLimit {
+		call.Params = append(call.Params, c.param(d))
+		if len(call.Params) > paramLimit {
 			c.fail(fmt.Errorf("%w: more than %d parameters", ErrTooLarge, maxParams))
 		}
 	}

@@ -14,7 +14,8 @@ func skipWholeRows(p []byte, cells []cell, usual *rowShape) (n int, rows int64) 
 	for n < len(p) {
 		if usual.size > 0 {
 			alike := usual.count(p[n:])
-			if n, rows = n+alike*usual.size, rows+int64(alike); n == len(p) {
+			n, rows = n+alike*usual.size, rows+int64(alike)
+			if n == len(p) {
 				break
 			}
 		}
@@ -62,7 +63,8 @@ func skipChunks(p []byte, at int) int {
 	}
 	for at += 8; at+4 <= len(p); {
 		size := le.Uint32(p[at:])
-		if at += 4; size == 0 {
+		at += 4
+		if size == 0 {
 			return at
 		}
 		at += int(min(uint64(size), uint64(len(p))))
@@ -116,7 +118,8 @@ func (v *valueSkipper) begin(cells []cell, bitmap bool) {
 // skip returns how much of p belongs to the row.
 func (v *valueSkipper) skip(p []byte) int {
 	at := min(len(p), v.nullsWidth-len(v.nulls))
-	if v.nulls = append(v.nulls, p[:at]...); len(v.nulls) < v.nullsWidth {
+	v.nulls = append(v.nulls, p[:at]...)
+	if len(v.nulls) < v.nullsWidth {
 		return at
 	}
 	for {

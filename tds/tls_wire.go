@@ -117,7 +117,8 @@ func (u *unitReader) read(src io.Reader, p []byte, headerSize int, length func(h
 		return n, err
 	}
 	n, err := src.Read(p[:min(len(p), headerSize-len(u.header))])
-	if u.header = append(u.header, p[:n]...); len(u.header) < headerSize {
+	u.header = append(u.header, p[:n]...)
+	if len(u.header) < headerSize {
 		return n, err
 	}
 	total, lengthErr := length(u.header)

@@ -2,11 +2,11 @@ package main
 
 import (
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/tdscache/tdscache/internal/backend/dsn"
 	"github.com/tdscache/tdscache/internal/operator/admin"
+	"github.com/tdscache/tdscache/internal/planner"
 )
 
 type checkCommand struct {
@@ -26,34 +26,25 @@ func (c *checkCommand) Run(in *invocation) error {
 	if err != nil {
 		return err
 	}
-	settings, err := in.settings(c.Caching, c.DataDir)
+	described, err := in.describedProxy(c.Caching, c.Stream, c.DataDir)
 	if err != nil {
 		return err
 	}
 	return admin.Check(in.ctx, backend, admin.CheckOptions{
-		Databases: c.Database, Settings: settings, Listen: c.Listen, Watch: time.Duration(c.Watch), Prove: c.Prove, JSON: c.JSON,
-		ChangeStream: c.Stream.ChangeStream,
+		Databases: c.Database, Proxy: described, Listen: c.Listen, Watch: time.Duration(c.Watch), Prove: c.Prove, JSON: c.JSON,
 	}, in.stdout)
 }
 
-// settings returns each database's: its section of the config file, or else the general ones.
-func (in *invocation) settings(general cachingFlags, dataDir string) (func(database string) admin.Settings, error) {
+// describedProxy returns the proxy that these flags and the config file's sections would start.
+func (in *invocation) describedProxy(general cachingFlags, stream streamFlag, dataDir string) (admin.Proxy, error) {
 	folder := proxyFlags{DataDir: dataDir}
-	_ = folder.defaultDataDir("") // without a folder, no proof is recorded or found
+	_ = folder.defaultDataDir("") // Without a folder, no proof is recorded or found.
 	sections, err := in.file.perDatabase(general)
-	return func(database string) admin.Settings {
-		flags := general
-		for name, section := range sections {
-			if strings.EqualFold(name, database) {
-				flags = section
-			}
-		}
-		caching := flags.config()
-		return admin.Settings{
-			Policy: caching.Policy, Changes: caching.Changes, MaxStaleness: caching.MaxStaleness, TTL: caching.TTL,
-			TrustVersionTable: caching.TrustVersionTable, DataDir: folder.DataDir,
-		}
-	}, err
+	settings := planner.Settings{Caching: planner.Caching(general.config()), Databases: map[string]planner.Caching{}}
+	for name, section := range sections {
+		settings.Databases[name] = planner.Caching(section.config())
+	}
+	return admin.Proxy{Settings: settings, ChangeStream: stream.ChangeStream, DataDir: folder.DataDir}, err
 }
 
 func (f backendFlag) parse() (dsn.Backend, error) {

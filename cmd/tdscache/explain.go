@@ -34,13 +34,12 @@ func (c *explainCommand) Run(in *invocation) error {
 	if err != nil {
 		return err
 	}
-	settings, err := in.settings(c.Caching, c.DataDir)
+	described, err := in.describedProxy(c.Caching, c.Stream, c.DataDir)
 	if err != nil {
 		return err
 	}
 	return admin.Explain(in.ctx, backend, admin.ExplainOptions{
-		Text: text, Parameters: c.Parameters, Database: strings.TrimSpace(c.Database), Settings: settings, JSON: c.JSON,
-		ChangeStream: c.Stream.ChangeStream,
+		Text: text, Parameters: c.Parameters, Database: strings.TrimSpace(c.Database), Proxy: described, JSON: c.JSON,
 	}, in.stdout)
 }
 

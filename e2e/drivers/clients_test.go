@@ -116,7 +116,7 @@ func script(t *testing.T, p plan, program string, args ...string) string {
 
 func execute(t *testing.T, input string, environment []string, program string, args ...string) string {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), testbed.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testbed.WaitLimit)
 	defer cancel()
 	var complaints bytes.Buffer
 	command := exec.CommandContext(ctx, program, args...)

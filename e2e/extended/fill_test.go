@@ -90,7 +90,7 @@ func TestDirtyReads(t *testing.T) {
 	}
 }
 
-// Some sources do not move before a commit, and so cannot vouch for a dirty read.
+// Some sources do not move before a commit, and so cannot confirm a dirty read.
 func TestDirtyReadBesideAnOpenWrite(t *testing.T) {
 	for _, source := range []testbed.Source{testbed.Log, testbed.Tracking, testbed.VersionTable} {
 		t.Run(string(source), func(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 )
 
 // BenchmarkHit reports the median time of a hit of 20 rows at a driver. The tiers take
-// turns, so that they meet the same load. With no room in memory, every hit goes to the tier beneath.
+// turns, so that they meet the same load. With no room in memory, every hit goes to the slower tier.
 func BenchmarkHit(b *testing.B) {
 	for _, staleness := range []string{"0s", "1h"} {
 		b.Run("staleness="+staleness, func(b *testing.B) {

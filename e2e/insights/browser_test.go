@@ -25,7 +25,7 @@ type browser struct {
 func openBrowser(t *testing.T) *browser {
 	t.Helper()
 	options := append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.ExecPath(testbed.Tool(t, "chromium")), chromedp.DisableGPU, chromedp.WSURLReadTimeout(testbed.Patience),
+		chromedp.ExecPath(testbed.Tool(t, "chromium")), chromedp.DisableGPU, chromedp.WSURLReadTimeout(testbed.WaitLimit),
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("no-proxy-server", true),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
 	ctx, stopBrowser := chromedp.NewExecAllocator(context.Background(), options...)

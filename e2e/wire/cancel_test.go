@@ -156,7 +156,7 @@ func TestCancelWhileTheMonitorIsStuck(t *testing.T) {
 	must(t, p.SendBatch(0, testbed.Total))
 	hold.Wait()
 	if replies := p.Cancel(); isHit(replies[0]) {
-		t.Error("a hit that no probe vouched for")
+		t.Error("a hit that no probe confirmed")
 	}
 	expectInStep(t, p.Client)
 }

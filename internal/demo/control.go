@@ -198,7 +198,8 @@ func (s *session) raiseError(st *tsql.RaisError) error {
 		rest = rest[1:]
 		return next.String()
 	})
-	if m.IsError = m.Class > 10; m.IsError {
+	m.IsError = m.Class > 10
+	if m.IsError {
 		return m
 	}
 	s.reply.message(s.located(m, st))

@@ -87,7 +87,8 @@ func first[T any](items []*T, match func(*T) bool) *T {
 func replaced[T any](items []*T, old, next *T) []*T {
 	out := make([]*T, len(items))
 	for i, item := range items {
-		if out[i] = item; item == old {
+		out[i] = item
+		if item == old {
 			out[i] = next
 		}
 	}

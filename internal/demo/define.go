@@ -150,7 +150,8 @@ func (s *session) rename(from, to, kind string) error {
 	case isColumn && o.columnNamed(to) != nil, !isColumn && !sameName(o.name, to) && s.world.objectIn(s.db(), s.db().schema(o.schema), to) != nil:
 		return engine.Errorf(15335, "Error: The new name '%s' is already in use and would cause a duplicate that is not permitted.", to)
 	}
-	if o = o.altered(); isColumn {
+	o = o.altered()
+	if isColumn {
 		o.editColumn(o.columnNamed(name.Object)).name = to
 	} else {
 		o.name = to

@@ -99,7 +99,8 @@ func (s *session) generate(ctx context.Context, options Options) error {
 				") INSERT INTO " + o.stored() + " SELECT " + strings.Join(t.values, ", ") + " FROM numbers"); err != nil {
 				return err
 			}
-			if done = next; t.table == "sales" && options.Progress != nil {
+			done = next
+			if t.table == "sales" && options.Progress != nil {
 				options.Progress(done, t.rows)
 			}
 		}

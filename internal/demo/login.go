@@ -71,7 +71,8 @@ func (l *link) logIn(s *session) error {
 	if err != nil {
 		return err
 	}
-	if s.dialect.Version = login.Version; login.Version == tds.Version80 {
+	s.dialect.Version = login.Version
+	if login.Version == tds.Version80 {
 		s.dialect.Version = tds.Version74 // drivers compare the numbers, and 8.0's is the lowest
 	}
 	s.reply = &reply{out: l.conn, spid: s.spid, packetSize: tds.DefaultPacketSize, dialect: s.dialect}

@@ -40,7 +40,8 @@ func (m *memo) parse(text string, options tsql.Options) (*tsql.Batch, error) {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.bytes += len(text); m.batches == nil || m.bytes > maxMemoBytes {
+	m.bytes += len(text)
+	if m.batches == nil || m.bytes > maxMemoBytes {
 		m.batches, m.bytes = map[memoKey]*tsql.Batch{}, len(text)
 	}
 	m.batches[key] = batch

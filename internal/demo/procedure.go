@@ -35,8 +35,10 @@ func (s *session) within(f *frame, work func() error) error {
 		return errNesting()
 	}
 	settings, database, who, impersonated, lastID := s.settings, s.database, s.who, s.impersonated, int(s.store.lastID.Load())
-	if s.frame = f; f.module != nil {
-		if s.database = f.module.database; f.module.module.asOwner {
+	s.frame = f
+	if f.module != nil {
+		s.database = f.module.database
+		if f.module.module.asOwner {
 			owner := s.db().principal(s.world.owner(f.module))
 			s.who = identity{login: owner.login, database: s.database, user: owner.id}
 		}
@@ -101,7 +103,8 @@ func (s *session) bind(procedure string, parameters []*tsql.Parameter, args []*a
 		if err != nil {
 			return nil, err
 		}
-		if s.frame.variables[fold(p.Name)] = &v; matched[i] != nil && matched[i].output {
+		s.frame.variables[fold(p.Name)] = &v
+		if matched[i] != nil && matched[i].output {
 			outputs = with(outputs, matched[i], &v)
 		}
 	}

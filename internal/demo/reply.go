@@ -97,7 +97,8 @@ func (r *reply) end() error {
 	}
 	r.tokens, r.holding = r.lastDone.Append(r.tokens, r.dialect), false
 	r.send(true)
-	if r.sent = 0; cap(r.tokens) > tds.DefaultPacketSize { // an idle session keeps only small buffers
+	r.sent = 0
+	if cap(r.tokens) > tds.DefaultPacketSize { // an idle session keeps only small buffers
 		r.tokens, r.packets = nil, nil
 	}
 	return r.err

@@ -50,7 +50,8 @@ func (s *session) settle() error {
 
 func (s *session) dispatch(kind tds.PacketType, payload []byte) error {
 	bulk := s.bulk
-	if s.bulk = nil; kind == tds.PacketBulk && bulk != nil {
+	s.bulk = nil
+	if kind == tds.PacketBulk && bulk != nil {
 		return s.load(bulk, payload)
 	}
 	if kind != tds.PacketBatch && kind != tds.PacketRPC && kind != tds.PacketTransaction {

@@ -186,7 +186,8 @@ func (s *session) engineColumn(o *object, c *column) engine.Column {
 }
 
 func (s *session) computeRows(relation *engine.Relation, view *systemView, r *rights) {
-	if relation.Key = view.key; strings.HasPrefix(view.columns, objectColumns) {
+	relation.Key = view.key
+	if strings.HasPrefix(view.columns, objectColumns) {
 		relation.TextKey = "name"
 	}
 	relation.Params = slices.Repeat([]engine.Column{{Type: engine.Integer}}, view.parameters)

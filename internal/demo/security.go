@@ -83,7 +83,8 @@ func errPrincipalExists(kind principalKind, name string) error {
 }
 
 func (s *session) attachLogin(user *principal, st *tsql.Principal) error {
-	if user.defaultSchema = "dbo"; st.WithoutLogin {
+	user.defaultSchema = "dbo"
+	if st.WithoutLogin {
 		return nil
 	}
 	name := cmp.Or(st.Login, st.Name)
@@ -154,7 +155,8 @@ func (s *session) changeMembership(st *tsql.RoleMember) error {
 		return errCannot("add or drop", "principal", st.Member)
 	}
 	member = s.editRealm(st.Server).editPrincipal(member)
-	if member.memberOf = filtered(member.memberOf, func(id int) bool { return id != role.id }); st.Add {
+	member.memberOf = filtered(member.memberOf, func(id int) bool { return id != role.id })
+	if st.Add {
 		member.memberOf = append(member.memberOf, role.id)
 	}
 	return nil
@@ -194,7 +196,8 @@ func (s *session) grant(st *tsql.Grant) error {
 	for _, permission := range st.Permissions {
 		class := st.Class
 		if class == "" {
-			if class = "DATABASE"; slices.Contains(knownPermissions[classServer], permission.Name) {
+			class = "DATABASE"
+			if slices.Contains(knownPermissions[classServer], permission.Name) {
 				class = "SERVER"
 			}
 		}
@@ -256,7 +259,8 @@ func (r *realm) withdraw(on securable, g grant) {
 	withdrawn := filtered(r.grants.get(on), g.supersedes)
 	r.revoke(on, g.supersedes)
 	for _, kept := range withdrawn {
-		if kept.grantable = false; g.grantable {
+		kept.grantable = false
+		if g.grantable {
 			r.setGrant(on, kept)
 		}
 	}

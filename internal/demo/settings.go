@@ -127,7 +127,8 @@ func (s *session) setOption(setting *tsql.Setting, value string) error {
 	case name == "LOCK_TIMEOUT" && notNumber == nil:
 		set.lockTimeout = n
 	case name == "TEXTSIZE" && notNumber == nil:
-		if set.textSize = n; n == 0 {
+		set.textSize = n
+		if n == 0 {
 			set.textSize = 4096
 		}
 	case name == "DEADLOCK_PRIORITY", name == "QUERY_GOVERNOR_COST_LIMIT":

@@ -12,7 +12,7 @@ BEGIN TRY SELECT @started = sqlserver_start_time FROM sys.dm_os_sys_info;` + azu
 	`SELECT CONVERT(varchar(30), @started, 126), d.database_id, CONVERT(varchar(30), d.create_date, 126)
 FROM sys.databases AS d WHERE d.name = DB_NAME()`
 
-const azurePulse = pulseHeadSQL + `DECLARE @end nvarchar(30);
+const azureTokens = tokensHeadSQL + `DECLARE @end nvarchar(30);
 BEGIN TRY SELECT @end = log_end_lsn FROM sys.dm_db_log_stats(DB_ID());` + azureRefusal + `IF @end IS NOT NULL SELECT @end, ''`
 
 const databaseAuditedSQL = `CASE WHEN ` + databaseAuditSQL + ` THEN 1 ELSE 0 END`
@@ -22,7 +22,7 @@ var azureSQL = func() dialect {
 	d.platform = AzureSQL
 	d.traits = Traits{NoUseStatement: true, NoServicePrincipal: true}
 	d.databases, d.births = allDatabasesSQL, createDatesSQL
-	d.identity, d.pulse, d.gate = azureIdentity, azurePulse, gateHeadSQL+`database_id = DB_ID()`
+	d.identity, d.tokensSQL, d.gate = azureIdentity, azureTokens, gateHeadSQL+`database_id = DB_ID()`
 	d.stateGrant = "GRANT VIEW DATABASE STATE TO {user}; " +
 		"-- Basic, S0, S1 and elastic pools, in master: ALTER SERVER ROLE ##MS_ServerStateReader## ADD MEMBER {login};"
 	d.objects = expand(sqlServerObjects, "{audited}", databaseAuditedSQL, "{tracked}", sqlServerTracked, "{rows}", sqlServerRows)

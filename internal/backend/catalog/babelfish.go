@@ -20,7 +20,7 @@ var babelfish = dialect{
 	setup:      sqlServerSetup,
 	databases:  databasesSQL,
 	identity:   babelfishIdentity,
-	pulse:      babelfishPulse,
+	tokensSQL:  babelfishTokens,
 	shadows:    babelfishShadows,
 	births:     babelfishBirths,
 	readsError: babelfishReadsError,
@@ -45,7 +45,7 @@ FROM sys.babelfish_sysdatabases AS d WHERE d.dbid = DB_ID()`
 const babelfishUpdateability = `CASE CAST(pg_is_in_recovery() AS int) WHEN 0 THEN 'READ_WRITE' ELSE 'READ_ONLY' END`
 
 // The snapshot changes when any writing transaction on the server ends, so it needs no gate.
-const babelfishPulse = `SELECT ` + babelfishUpdateability + `, 0, CAST(pg_catalog.pg_current_snapshot() AS text), ''`
+const babelfishTokens = `SELECT ` + babelfishUpdateability + `, 0, CAST(pg_catalog.pg_current_snapshot() AS text), ''`
 
 // Statistics lag behind writes, but a page of 8 kB holds at most 291 rows.
 const babelfishRows = `CASE WHEN c.reltuples > pg_stat_get_live_tuples(c.oid) THEN CAST(c.reltuples AS bigint) ELSE pg_stat_get_live_tuples(c.oid) END,

@@ -59,8 +59,8 @@ type dialect struct {
 	// For the monitor.
 	setup, identity string
 	databases       string
-	pulse, gate     string
-	stateGrant      string // lets the monitor run pulse and gate
+	tokensSQL, gate string
+	stateGrant      string // lets the monitor run tokensSQL and gate
 	counters        bool
 	lakehouse       string
 	sight, objects  string

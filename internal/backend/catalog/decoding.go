@@ -50,7 +50,7 @@ func (d *Database) readsForStream(c *conn) bool { return c.traits.LogicalDecodin
 // tokensWithPosition keeps the log's position apart from the tokens. An open transaction moves it
 // while nothing is committed, and the tokens must then stay equal.
 func (m *memory) tokensWithPosition(ctx context.Context, c *conn) (invalidation.Tokens, error) {
-	r := c.read(ctx, c.pulse+logPositionColumns) // unpacked, these columns would double the cost of a probe
+	r := c.read(ctx, c.tokensSQL+logPositionColumns) // unpacked, these columns would double the cost of a probe
 	tokens, err := c.readTokens(r)
 	if err != nil {
 		return tokens, err

@@ -21,7 +21,7 @@ type Closure struct {
 	Fingerprint [32]byte
 	// Namesakes says that another schema has an object with the name of one that was asked for.
 	Namesakes bool
-	// CallerChecked holds the objects beneath on which the caller needs a permission of their own.
+	// CallerChecked holds the objects that they use and on which the caller needs a permission of their own.
 	CallerChecked []Ref
 	// Names holds "schema.name" in lower case for every object.
 	Names []string
@@ -74,7 +74,7 @@ func (n *node) record(values Row) {
 
 type graph map[int64]*node
 
-// Describe reads the given objects and everything beneath them, in one round trip for each level.
+// Describe reads the given objects and everything that they use, in one round trip for each level.
 // Where statistics do not tell whether a table has rowsWanted rows, it counts that far.
 func (d *Database) Describe(ctx context.Context, ids []int64, rowsWanted int64) (*Closure, error) {
 	memory := d.memory.Load()

@@ -195,7 +195,7 @@ func BenchmarkQuestions(b *testing.B) {
 	f := newFixture(b, createT, "CREATE VIEW dbo.v AS SELECT id FROM dbo.t")
 	table, view := f.ids("t"), f.ids("v")
 	for name, question := range map[string]func(){
-		"pulse":          func() { f.tokens() },
+		"tokens":         func() { f.tokens() },
 		"describe table": func() { get(f.db.Describe(b.Context(), table, 100_000))(b) },
 		"describe view":  func() { get(f.db.Describe(b.Context(), view, 100_000))(b) },
 		"write reach":    func() { get(f.db.WriteReach(b.Context(), []string{"t"}))(b) },

@@ -21,7 +21,8 @@ func (d *dialect) pack(selects string) string {
 	}
 	packed, start, inString := "SELECT '"+packedMarker+"'", 0, false
 	for i, c := range selects + ";" {
-		if inString = inString != (c == '\''); c == ';' && !inString {
+		inString = inString != (c == '\'')
+		if c == ';' && !inString {
 			packed += ", pg_catalog.query_to_xml(" + tsql.QuoteString(selects[start:i]) + ", 'true', 'false', '')"
 			start = i + 1
 		}

@@ -133,7 +133,8 @@ func readAccess(r *reply, names int) []Access {
 		a := &access[i]
 		denied := len(a.DeniedColumns)
 		a.Allowed = a.Allowed && a.ID != 0 && denied == 0
-		if a.Partial = denied > 0 && denied < columns[i]; !a.Partial {
+		a.Partial = denied > 0 && denied < columns[i]
+		if !a.Partial {
 			a.DeniedColumns = nil
 		}
 	}

@@ -5,7 +5,7 @@ var sqlServer = dialect{
 	setup:      sqlServerSetup,
 	identity:   sqlServerIdentity,
 	databases:  databasesSQL,
-	pulse:      sqlServerPulse,
+	tokensSQL:  sqlServerTokens,
 	gate:       sqlServerGate,
 	stateGrant: "USE master; GRANT VIEW SERVER STATE TO {login};",
 	counters:   true,
@@ -55,10 +55,10 @@ FROM sys.databases AS d WHERE d.name = DB_NAME()`
 // The narrower permission exists from SQL Server 2022; before it, asking for it gives NULL.
 const sqlServerMayReadState = `COALESCE(HAS_PERMS_BY_NAME(NULL, NULL, 'VIEW SERVER PERFORMANCE STATE'), HAS_PERMS_BY_NAME(NULL, NULL, 'VIEW SERVER STATE'), 0)`
 
-const pulseHeadSQL = `SELECT ` + updateabilitySQL + `, d.delayed_durability FROM sys.databases AS d WHERE d.name = DB_NAME();
+const tokensHeadSQL = `SELECT ` + updateabilitySQL + `, d.delayed_durability FROM sys.databases AS d WHERE d.name = DB_NAME();
 `
 
-const sqlServerPulse = pulseHeadSQL + `IF ` + sqlServerMayReadState + ` = 1
+const sqlServerTokens = tokensHeadSQL + `IF ` + sqlServerMayReadState + ` = 1
 SELECT (SELECT log_end_lsn FROM sys.dm_db_log_stats(DB_ID())), (SELECT log_end_lsn FROM sys.dm_db_log_stats(1))`
 
 // The open write transactions, and whether each has begun to commit: 5 is prepared, 10 committed and 12 committing.

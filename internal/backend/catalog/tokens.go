@@ -40,7 +40,7 @@ func (d *Database) IsLakehouse() bool { return d.memory.Load().isLakehouse }
 // them. Once no writer was open after a token, they need not be read again until it moves,
 // because a later writer has yet to flush its commit.
 func (c *conn) tokens(ctx context.Context, q Querier) (invalidation.Tokens, error) {
-	batch, withWriters := c.pulse, c.expectsWriters
+	batch, withWriters := c.tokensSQL, c.expectsWriters
 	if withWriters {
 		batch += ";\n" + c.gate
 	}

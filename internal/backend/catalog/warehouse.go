@@ -5,7 +5,7 @@ package catalog
 func warehouse(platform Platform, setup, audited, rows string) dialect {
 	d := sqlServer
 	d.platform, d.setup, d.databases = platform, setup, allDatabasesSQL
-	d.identity, d.pulse = `SELECT NULL`, `SELECT `+updateabilitySQL+`, 0`
+	d.identity, d.tokensSQL = `SELECT NULL`, `SELECT `+updateabilitySQL+`, 0`
 	d.traits = Traits{NoUseStatement: true, NoEnforcedKeys: true, NoServicePrincipal: true}
 	d.gate, d.stateGrant, d.counters = "", "", false
 	d.objects = expand(sqlServerObjects, "{audited}", audited, "{tracked}", "0", "{rows}", rows)

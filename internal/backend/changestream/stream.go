@@ -70,7 +70,7 @@ func (s *Stream) AwaitStart(ctx context.Context) {
 //
 // Two tokens of a table are equal only if no commit to it became visible between the snapshots of
 // their probes. That holds across streams and processes, within one run of the server. A table
-// that the stream cannot vouch for is left out, and if that goes for all, the error says why.
+// that the stream cannot confirm is left out, and if that goes for all, the error says why.
 //
 // It usually asks the server nothing, and waits at most half a second for the stream.
 func (s *Stream) Versions(ctx context.Context, probe Probe, tables map[int64]Relation) (map[int64]string, error) {

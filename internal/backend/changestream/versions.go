@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// patience is how long a probe waits for the stream.
-	patience = 500 * time.Millisecond
+	// coverTimeout is how long a probe waits for the stream.
+	coverTimeout = 500 * time.Millisecond
 	// flushDelay gives the commits that are on their way, and other sessions' flushes, time to settle a probe.
 	flushDelay = 2 * time.Millisecond
 	// longestPageHeader is that of a segment's first page. Other pages have 24 bytes, and so has the shortest record.
@@ -127,7 +127,7 @@ func (s *slot) schemaHorizon(ctx context.Context, stamp string) (xid, error) {
 			return 0, err
 		}
 		return s.schemaHorizon(ctx, stamp)
-	case <-time.After(patience):
+	case <-time.After(coverTimeout):
 		return 0, errBehind
 	}
 }
@@ -163,7 +163,7 @@ func (s *slot) await(ctx context.Context, at *snapshot, logEnd, flushed pglogrep
 	if logEnd > flushed {
 		flush = time.After(flushDelay)
 	}
-	timeout := time.After(patience)
+	timeout := time.After(coverTimeout)
 	for moved != nil {
 		select {
 		case <-moved:

@@ -118,7 +118,8 @@ func checkURL(text string) error {
 func tidyADO(text string) (tidy string, err error) {
 	const quoting = `put a value that holds ; or " in double quotes, and double each " inside them`
 	for {
-		if text = strings.TrimLeft(text, "; \t\r\n"); text == "" {
+		text = strings.TrimLeft(text, "; \t\r\n")
+		if text == "" {
 			return tidy, nil
 		}
 		pair := adoPair.FindStringSubmatch(text)

@@ -16,7 +16,7 @@ import (
 const firstProofPause, longestProofPause = time.Second, 10 * time.Minute
 
 // readCounters answers for the tables of the kinds whose counters have passed a proof on this
-// server. Under --changes counters, the operator vouches for every kind that can be proven.
+// server. Under --changes counters, every kind that can be proven counts as proven.
 func (d *Database) readCounters(ctx context.Context, r *invalidation.Reading, tables []invalidation.Table) (map[int64]sourced, error) {
 	tokens := r.Tokens()
 	switch {

@@ -98,7 +98,7 @@ func (d *Database) readTokens(ctx context.Context) (invalidation.Tokens, error) 
 	if err != nil {
 		return tokens, err
 	}
-	// An unmoved log token vouches for every other source too, so a distrusted one must not be seen at all.
+	// An unmoved log token confirms every other source too, so a distrusted one must not be seen at all.
 	if reason, dropped := (*d.distrusted.Load())[invalidation.Log]; dropped {
 		tokens.Data, tokens.Unavailable = "", droppedBecause(invalidation.Log, reason)
 	}

@@ -132,7 +132,7 @@ func TestDistrustVoidsWhatRestedOnTheSource(t *testing.T) {
 		t.Errorf("error = %v", err)
 	}
 	if first, second := f.state("sales"), f.state("sales"); first == second {
-		t.Error("the log token still vouches for a state")
+		t.Error("the log token still confirms a state")
 	}
 }
 

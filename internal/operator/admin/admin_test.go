@@ -12,6 +12,7 @@ import (
 	"github.com/tdscache/tdscache/eligibility"
 	"github.com/tdscache/tdscache/internal/backend/catalog"
 	"github.com/tdscache/tdscache/internal/backend/dsn"
+	"github.com/tdscache/tdscache/internal/planner"
 	"github.com/tdscache/tdscache/internal/testrig/testbed"
 	"github.com/tdscache/tdscache/invalidation"
 )
@@ -51,8 +52,9 @@ func backendOf(t *testing.T, b *testbed.Backend, options ...testbed.Option) dsn.
 func check(t *testing.T, backend dsn.Backend, database string, options CheckOptions) DatabaseReport {
 	t.Helper()
 	var out strings.Builder
-	if options.Databases, options.JSON = []string{database}, true; options.Settings == nil {
-		options.Settings = under(invalidation.Auto)
+	options.Databases, options.JSON = []string{database}, true
+	if options.Settings.Caching.Policy.MinTableRows == 0 {
+		options.Proxy = under(invalidation.Auto)
 	}
 	must(t, Check(t.Context(), backend, options, &out))
 	var report Report
@@ -60,8 +62,8 @@ func check(t *testing.T, backend dsn.Backend, database string, options CheckOpti
 	return report.Databases[0]
 }
 
-func under(source invalidation.Source) func(string) Settings {
-	return func(string) Settings { return Settings{Policy: eligibility.Policy{MinTableRows: 10}, Changes: source} }
+func under(source invalidation.Source) Proxy {
+	return Proxy{Settings: planner.Settings{Caching: planner.Caching{Policy: eligibility.Policy{MinTableRows: 10}, Changes: source}}}
 }
 
 func sources(report DatabaseReport) []string {
@@ -159,7 +161,7 @@ func TestTrackScriptsWorkAndUndo(t *testing.T) {
 			b.Sample(t)
 			backend := leastPrivilege(t, b)
 			covered := func() bool {
-				return slices.Contains(sources(check(t, backend, b.Database, CheckOptions{Settings: under(source)})), "[dbo].[sales] "+source.String())
+				return slices.Contains(sources(check(t, backend, b.Database, CheckOptions{Proxy: under(source)})), "[dbo].[sales] "+source.String())
 			}
 			options := TrackOptions{Tables: []string{" SALES", b.Database + ".[dbo].sales"}, VersionTable: source == invalidation.VersionTable}
 			text, do, undo := track(t, backend, options)

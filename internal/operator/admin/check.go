@@ -17,11 +17,10 @@ import (
 
 	"github.com/microsoft/go-mssqldb/msdsn"
 
-	"github.com/tdscache/tdscache/eligibility"
 	"github.com/tdscache/tdscache/internal/backend/catalog"
 	"github.com/tdscache/tdscache/internal/backend/dsn"
 	"github.com/tdscache/tdscache/internal/backend/scope"
-	"github.com/tdscache/tdscache/invalidation"
+	"github.com/tdscache/tdscache/internal/planner"
 )
 
 // databasesAtOnce bounds the load of a check on a server with many databases.
@@ -32,36 +31,27 @@ var systemDatabases = []string{"master", "model", "msdb", "tempdb"}
 // ErrMissed means that a change source did not notice a change, and must not be used on this server.
 var ErrMissed = errors.New("a change source missed a change")
 
-// Settings are those that the proxy would have for one database.
-type Settings struct {
-	Policy       eligibility.Policy
-	Changes      invalidation.Source
-	MaxStaleness time.Duration
-	TTL          time.Duration
-	// TrustVersionTable lets auto use the version table.
-	TrustVersionTable bool
-	// DataDir is the proxy's data folder, where a proof of the counters is recorded. It may be empty.
-	DataDir string
-}
-
 // proofWait lets the proof of the counters finish, since no client is waiting.
 const proofWait = 30 * time.Second
 
-func (s Settings) scopeOptions() scope.Options {
-	return scope.Options{
-		Source: s.Changes, TrustVersionTable: s.TrustVersionTable, LargeRows: s.Policy.MinTableRows,
-		TTL: s.TTL, DataDir: s.DataDir, ProofWait: proofWait,
-	}
+// Proxy describes the proxy that a report is about.
+type Proxy struct {
+	Settings planner.Settings
+	// ChangeStream is the URL of Babelfish's PostgreSQL database, or empty.
+	ChangeStream string
+	// DataDir is the folder where a proof of the counters is recorded. It may be empty.
+	DataDir string
+}
+
+func (p *Proxy) sources() scope.Options {
+	return scope.Options{DataDir: p.DataDir, ProofWait: proofWait}
 }
 
 // CheckOptions say what to check.
 type CheckOptions struct {
 	// Databases defaults to every user database.
 	Databases []string
-	// Settings gives a database's. Without it they are all zero.
-	Settings func(database string) Settings
-	// ChangeStream is the URL of Babelfish's PostgreSQL database, or empty.
-	ChangeStream string
+	Proxy
 	// Listen is the proxy's host:port, for the setspn line.
 	Listen string
 	// Watch is how long tokens are watched, to see how often they move.
@@ -95,16 +85,9 @@ func Check(ctx context.Context, backend dsn.Backend, options CheckOptions, w io.
 	return errors.Join(err, ctx.Err(), report.write(w, options.JSON))
 }
 
-func (o CheckOptions) settingsOf(database string) Settings {
-	if o.Settings == nil {
-		return Settings{}
-	}
-	return o.Settings(database)
-}
-
 type checker struct {
 	CheckOptions
-	own      Settings // of the database being inspected
+	own      planner.Caching // of the database being inspected
 	backend  dsn.Backend
 	monitor  *catalog.Monitor
 	platform catalog.Platform

@@ -19,15 +19,12 @@ import (
 
 // ExplainOptions are a query, and the settings that the proxy would run with.
 type ExplainOptions struct {
-	// ChangeStream is the URL of Babelfish's PostgreSQL database, or empty.
-	ChangeStream string
-	Text         string
+	Proxy
+	Text string
 	// Parameters declares those that the text uses, as sp_executesql takes them.
 	Parameters string
 	// Database defaults to the connection string's.
 	Database string
-	// Settings are asked for with the database's name as the backend spells it.
-	Settings func(database string) Settings
 	JSON     bool
 }
 
@@ -75,9 +72,8 @@ func Explain(ctx context.Context, backend dsn.Backend, options ExplainOptions, w
 	if err != nil {
 		return err
 	}
-	settings := options.Settings(name)
 	p := planner.New(ctx, planner.Options{
-		Monitor: monitor, Settings: planner.Settings{Caching: settings.caching()}, Sources: settings.scopeOptions(), Logger: slog.New(slog.DiscardHandler),
+		Monitor: monitor, Settings: options.Settings, Sources: options.sources(), Logger: slog.New(slog.DiscardHandler),
 	})
 	plan, err := p.Explain(ctx, name, request.Analyze(options.Text, options.Parameters))
 	if err != nil {
@@ -136,8 +132,4 @@ func conditions(policy eligibility.Policy) []string {
 		list = append(list, fmt.Sprintf("a table has %d rows, or the query takes %v", policy.MinTableRows, policy.MinDuration))
 	}
 	return list
-}
-
-func (s Settings) caching() planner.Caching {
-	return planner.Caching{Policy: s.Policy, Changes: s.Changes, TrustVersionTable: s.TrustVersionTable, MaxStaleness: s.MaxStaleness, TTL: s.TTL}
 }

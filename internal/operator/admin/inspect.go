@@ -19,7 +19,7 @@ const (
 )
 
 func (c checker) inspect(ctx context.Context, report *DatabaseReport) error {
-	c.own = c.settingsOf(report.Name)
+	c.own = c.Settings.Of(report.Name)
 	db := c.monitor.Database(report.Name)
 	tokens, err := db.Tokens(ctx)
 	if err != nil {
@@ -46,7 +46,7 @@ func (c checker) inspect(ctx context.Context, report *DatabaseReport) error {
 		report.Freshness = "nothing is cached until the grants below are made"
 		return nil
 	}
-	seen, err := c.watch(ctx, scope.NewDatabase(ctx, db, c.own.scopeOptions()), large)
+	seen, err := c.watch(ctx, scope.NewDatabase(ctx, db, c.own.ScopeOptions(c.sources())), large)
 	if err != nil {
 		return err
 	}

@@ -87,7 +87,7 @@ func (c checker) proveSource(ctx context.Context, database string, proof *Proof)
 	if err := s.prove(ctx, proof); err != nil || proof.Source != invalidation.Counters {
 		return err
 	}
-	return s.proveKinds(ctx, proof, c.settingsOf(database).DataDir)
+	return s.proveKinds(ctx, proof, c.DataDir)
 }
 
 // A reading is what the proxy would know before a fill.

@@ -38,7 +38,7 @@ func TestVerdictNamesTheTablesAndTheCure(t *testing.T) {
 
 	replace(shim, "u.database_id = 2", "u.database_id = 0")
 	var out strings.Builder
-	must(t, Check(t.Context(), backendOf(t, b, shim.Route), CheckOptions{Databases: []string{b.Database}, Settings: under(invalidation.Auto)}, &out))
+	must(t, Check(t.Context(), backendOf(t, b, shim.Route), CheckOptions{Databases: []string{b.Database}, Proxy: under(invalidation.Auto)}, &out))
 	contains(t, out.String(), "Verdict: expect no hits on these 2 tables: the database is written at least every ",
 		"Why [dbo].[keyless], [dbo].[sales]: the counters are not proven for any table (UPDATE: the counters missed a write)",
 		"tdscache track --backend DSN --database '"+b.Database+"' '[dbo].[sales]'", "--version-table --database '"+b.Database+"' '[dbo].[keyless]'")
@@ -50,24 +50,21 @@ func TestARecordedProofStandsInForTemporaryTables(t *testing.T) {
 	shim, folder := testbed.NewShim(t, b.Addr()), t.TempDir()
 	replace(shim, "u.database_id = 2", "u.database_id = 0")
 	backend := backendOf(t, b, shim.Route)
-	settings := func(database string) Settings {
-		s := under(invalidation.Auto)(database)
-		s.DataDir = folder
-		return s
-	}
+	settings := under(invalidation.Auto)
+	settings.DataDir = folder
 	follows := func(when, want string) {
 		t.Helper()
-		equal(t, "sources "+when, sources(check(t, backend, b.Database, CheckOptions{Settings: settings})), []string{"[dbo].[sales] " + want})
+		equal(t, "sources "+when, sources(check(t, backend, b.Database, CheckOptions{Proxy: settings})), []string{"[dbo].[sales] " + want})
 	}
 	follows("without a proof", "log")
-	check(t, backend, b.Database, CheckOptions{Settings: settings, Prove: true})
+	check(t, backend, b.Database, CheckOptions{Proxy: settings, Prove: true})
 	follows("after the proof", "counters")
 	b.Warehouse.ClearUsage()
 	follows("while no usage statistics are kept", "log")
 	b.Exec(t, testbed.Raise)
 
 	mend := replace(shim, "u.database_id = DB_ID()", "u.database_id = 0")
-	err := Check(t.Context(), backend, CheckOptions{Databases: []string{b.Database}, Settings: settings, Prove: true}, &strings.Builder{})
+	err := Check(t.Context(), backend, CheckOptions{Databases: []string{b.Database}, Proxy: settings, Prove: true}, &strings.Builder{})
 	equal(t, "the second proof fails", errors.Is(err, ErrMissed), true)
 	mend()
 	follows("after a proof has failed", "log")
@@ -124,11 +121,11 @@ func TestALakehouseIsFollowedOnlyByTheProxyWithATTL(t *testing.T) {
 		ttl    bool
 		want   string
 	}{{invalidation.Auto, true, ""}, {invalidation.VersionTable, true, ""}, {invalidation.Proxy, false, ""}, {invalidation.Proxy, true, "proxy"}} {
-		settings := under(c.source)("")
+		settings := under(c.source)
 		if c.ttl {
-			settings.TTL = 1
+			settings.Settings.Caching.TTL = 1
 		}
-		report := check(t, backend, b.Database, CheckOptions{Settings: func(string) Settings { return settings }})
+		report := check(t, backend, b.Database, CheckOptions{Proxy: settings})
 		equal(t, fmt.Sprint(c), sources(report), []string{"[dbo].[sales] " + c.want})
 		contains(t, report.Freshness, "--ttl")
 	}

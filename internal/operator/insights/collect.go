@@ -34,7 +34,8 @@ func (st *Store) collectSession(s *Session, now time.Time) {
 	if changed {
 		s.slot = slot{}
 		st.log.encoder(now).session(s, &state)
-		if st.sessions[s] = state; state.ended != 0 {
+		st.sessions[s] = state
+		if state.ended != 0 {
 			delete(st.sessions, s)
 		}
 	}

@@ -74,7 +74,8 @@ func (f *folder) inspect(number int64) (*segment, error) {
 		return nil, err
 	}
 	var ok bool
-	if s.span, ok = readSpanFrame(tail); ok {
+	s.span, ok = readSpanFrame(tail)
+	if ok {
 		return s, nil
 	}
 	data, err := f.read(s)

@@ -97,7 +97,8 @@ func (st *Store) entriesForPeer() (list []peerEntry) {
 	room := maxPeerEntryBytes
 	for e := range st.opts.Entries {
 		command := e.Statement.Command()
-		if room -= fields + len(command); room < 0 {
+		room -= fields + len(command)
+		if room < 0 {
 			break
 		}
 		e.Statement = nil

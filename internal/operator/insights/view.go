@@ -72,7 +72,8 @@ func listed[T any](cs columns[*T], list func(*reader) ([]*T, error)) func(*reade
 		return &engine.Relation{Columns: cs.describe(), Scan: func(engine.Scan) (engine.Cursor, error) {
 			rest, err := all()
 			return &cursor[*T]{columns: cs, next: func() (row *T, more bool, _ error) {
-				if more = len(rest) > 0; more {
+				more = len(rest) > 0
+				if more {
 					row, rest = rest[0], rest[1:]
 				}
 				return row, more, nil
@@ -169,7 +170,8 @@ func summarize[K comparable, G interface{ add(storedRequest) }](
 			group, known := groups[key]
 			if !known {
 				var textBytes int
-				if group, textBytes = start(request); !room.spend(rowBytes + textBytes) {
+				group, textBytes = start(request)
+				if !room.spend(rowBytes + textBytes) {
 					continue
 				}
 				groups[key], list = group, append(list, group)

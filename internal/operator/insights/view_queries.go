@@ -89,7 +89,8 @@ func (g *queryGroup) medianMilliseconds() int64 {
 		if passed <= (g.runs-1)/2 {
 			lower = ms
 		}
-		if passed += g.byMilliseconds[ms]; passed > g.runs/2 {
+		passed += g.byMilliseconds[ms]
+		if passed > g.runs/2 {
 			return (lower + ms) / 2
 		}
 	}

@@ -24,7 +24,8 @@ func (s *Site) invalidate(w http.ResponseWriter, r *http.Request) {
 		refuse(w, http.StatusBadRequest, err.Error()+"; "+form)
 		return
 	}
-	if body.Database = strings.TrimSpace(body.Database); body.Database == "" {
+	body.Database = strings.TrimSpace(body.Database)
+	if body.Database == "" {
 		refuse(w, http.StatusBadRequest, "no database; "+form)
 		return
 	}

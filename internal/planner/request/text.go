@@ -122,7 +122,8 @@ func Analyze(sql, declarations string) *Text {
 		t.properties = plainSelect
 	}
 	t.quoted = &reading{analyze: func() *eligibility.Statement { return eligibility.Analyze(sql, true).WithParameters(declarations) }}
-	if t.unquoted = t.quoted; strings.Contains(sql, `"`) {
+	t.unquoted = t.quoted
+	if strings.Contains(sql, `"`) {
 		t.unquoted = &reading{analyze: func() *eligibility.Statement { return eligibility.Analyze(sql, false).WithParameters(declarations) }}
 	}
 	return t
@@ -222,7 +223,8 @@ func (r *reading) read(t *Text) {
 		parsed, err := tsql.ParseName(name)
 		return err != nil || parsed.Schema == ""
 	})
-	if q.MayCall = len(q.Names()) > 0; !q.MayCall {
+	q.MayCall = len(q.Names()) > 0
+	if !q.MayCall {
 		failures := (&eligibility.Policy{}).Explain(q.Statement, "", nil, nil)
 		readsNothing := len(failures) == 1 && failures[0].Rule == eligibility.NoTable
 		q.Constant = readsNothing && t.Usage().Functions == ""

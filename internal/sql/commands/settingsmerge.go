@@ -155,7 +155,8 @@ func (r databaseRecord) join(other databaseRecord) databaseRecord {
 			}
 		}
 	}
-	if r.Tables = tables; len(tables) > maxTableMarks {
+	r.Tables = tables
+	if len(tables) > maxTableMarks {
 		r.Voided, r.Tables = r.latestMark(), nil
 	}
 	return r

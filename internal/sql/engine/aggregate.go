@@ -169,7 +169,8 @@ func (a aggregation) sum() expr {
 	case floats:
 		t = Double
 	default:
-		if t.Kind = max(t.Kind, KindMoney); t.isDecimal() {
+		t.Kind = max(t.Kind, KindMoney)
+		if t.isDecimal() {
 			t.Precision = maxPrecision
 		}
 	}

@@ -64,7 +64,8 @@ type Change struct {
 // The hook must not use the connection. nil removes it.
 func (c *Conn) OnChange(hook func(Change)) {
 	var callback uintptr
-	if c.onChange = hook; hook != nil {
+	c.onChange = hook
+	if hook != nil {
 		callback = funcPointer(changeCallback)
 	}
 	sqlite3.Xsqlite3_preupdate_hook(c.tls, c.db, callback, 0)

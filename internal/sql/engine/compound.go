@@ -146,7 +146,8 @@ func named(table string, fields []field, names []string) []field {
 	fields = slices.Clone(fields)
 	for i := range fields {
 		f := &fields[i]
-		if f.untyped = false; len(names) > 0 {
+		f.untyped = false
+		if len(names) > 0 {
 			f.name = names[i]
 		}
 		if f.name == "" {

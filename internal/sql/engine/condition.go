@@ -135,7 +135,8 @@ func (c *compiler) like(sc *scope, e *tsql.Like) string {
 	return c.apply("LIKE", Bit, strict(func(args []Datum) (Datum, error) {
 		escape := ""
 		if len(args) == 3 {
-			if escape = args[2].s; textLength(escape) != 1 {
+			escape = args[2].s
+			if textLength(escape) != 1 {
 				return Datum{}, Errorf(506, "The invalid escape character \"%s\" was specified in a LIKE predicate.", escape)
 			}
 		}

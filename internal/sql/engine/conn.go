@@ -56,7 +56,8 @@ func setHandle(tls *libc.TLS, c *Conn) {
 			next[k] = v
 		}
 	}
-	if next[tls] = c; c == nil {
+	next[tls] = c
+	if c == nil {
 		delete(next, tls)
 	}
 	handles.conns.Store(&next)

@@ -178,7 +178,8 @@ func dateAdd(p datePart, a []Value, _ int64) (Datum, error) {
 		n = (n + int64(sign(float64(n)))*nanosecondsPerTick/2) / nanosecondsPerTick
 	}
 	if limit := lastTick / max(unit.ticks, unit.months*ticksPerDay); n >= -limit && n <= limit {
-		if m.ticks += n * unit.ticks; unit.months > 0 {
+		m.ticks += n * unit.ticks
+		if unit.months > 0 {
 			month := m.monthNumber() + n*unit.months
 			day := min(monthStart(month)+int64(m.clock().Day()-1)*ticksPerDay, monthStart(month+1)-ticksPerDay)
 			m.ticks = day + m.ticks%ticksPerDay

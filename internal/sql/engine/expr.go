@@ -51,7 +51,8 @@ func (c *compiler) scalarByKind(sc *scope, node tsql.Expr) expr {
 		return c.subquery(sc, e.Query)
 	case *tsql.Collate:
 		x := c.scalar(sc, e.X)
-		if x.caseRule = ignoreCaseByRequest; collationMatchesCase(e.Collation) {
+		x.caseRule = ignoreCaseByRequest
+		if collationMatchesCase(e.Collation) {
 			x.caseRule = matchCaseByRequest
 		}
 		return x
@@ -71,7 +72,8 @@ func (c *compiler) scalarByKind(sc *scope, node tsql.Expr) expr {
 
 func literal(l *tsql.Literal) expr {
 	sized := func(d Datum, t Type, length int) expr {
-		if t.Length = max(length, 1); length > t.longest() {
+		t.Length = max(length, 1)
+		if length > t.longest() {
 			t.Length = Max
 		}
 		return constant(d, t)

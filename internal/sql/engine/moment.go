@@ -62,7 +62,8 @@ func (c conversion) toMoment(d Datum) (Datum, error) {
 	switch {
 	case c.from.family() == texts:
 		var ok bool
-		if m, ok = parseMoment(d.s, c.dayFirst || c.style%100 >= 3 && c.style%100 <= 5); !ok {
+		m, ok = parseMoment(d.s, c.dayFirst || c.style%100 >= 3 && c.style%100 <= 5)
+		if !ok {
 			return Datum{}, Errorf(241, "Conversion failed when converting date and/or time from character string.")
 		}
 	case c.from.numeric():
@@ -91,7 +92,8 @@ var (
 func parseMoment(s string, isDayFirst bool) (m moment, ok bool) {
 	s = strings.TrimSpace(s)
 	if match := timeOfDay.FindStringSubmatch(s); match != nil {
-		if m, ok = parseTimeOfDay(match); !ok {
+		m, ok = parseTimeOfDay(match)
+		if !ok {
 			return m, false
 		}
 		s = strings.TrimSuffix(s, match[0])
@@ -152,7 +154,8 @@ var styleAliases = map[int]int{0: 100, 9: 109, 13: 113, 20: 120, 21: 121, 24: 10
 
 func formatMoment(m moment, t Type, style int) (string, error) {
 	if style == noStyle {
-		if style = 121; t.countsDays() {
+		style = 121
+		if t.countsDays() {
 			style = 100
 		}
 	}

@@ -139,7 +139,8 @@ func (c *compiler) selectBody(sc *scope, s *tsql.Select, orderBy []*tsql.OrderIt
 	sc.checkGrouping(8120, "select list")
 	keys := c.orderBy(sc, p, orderBy)
 	sc.checkGrouping(8127, "ORDER BY clause")
-	if p.aggregated = sc.aggregated; p.aggregated && len(s.GroupBy) == 0 && (s.Having != nil || p.order != "") {
+	p.aggregated = sc.aggregated
+	if p.aggregated && len(s.GroupBy) == 0 && (s.Having != nil || p.order != "") {
 		// SQLite takes a query for an aggregate only if its select list has one.
 		p.fields = append(p.fields, field{expr: expr{sql: "count(*)", typ: BigInt}})
 		p.order, keys = "", []string{"NULL"}

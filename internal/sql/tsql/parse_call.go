@@ -21,7 +21,8 @@ func (p *parser) builtInCall() Expr {
 		return finish(p, start, p.cast())
 	}
 	c := p.builtInName()
-	if c.NoParens = niladicFunctions[c.BuiltIn]; c.NoParens {
+	c.NoParens = niladicFunctions[c.BuiltIn]
+	if c.NoParens {
 		return finish(p, start, c)
 	}
 	return p.callBody(start, c)
@@ -31,7 +32,8 @@ func (p *parser) builtInCall() Expr {
 func (p *parser) odbcCall() *Call {
 	start := p.start()
 	c := p.builtInName()
-	if c.NoParens = !p.is("("); c.NoParens {
+	c.NoParens = !p.is("(")
+	if c.NoParens {
 		return finish(p, start, c)
 	}
 	return p.callBody(start, c)
@@ -197,7 +199,8 @@ func (p *parser) windowBody() *Window {
 	if p.is("ORDER") {
 		w.OrderBy = p.orderBy()
 	}
-	if w.FrameUnit = p.acceptOne("ROWS", "RANGE"); w.FrameUnit == "" {
+	w.FrameUnit = p.acceptOne("ROWS", "RANGE")
+	if w.FrameUnit == "" {
 		return w
 	}
 	between := p.accept("BETWEEN")

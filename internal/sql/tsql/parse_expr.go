@@ -171,7 +171,8 @@ func (p *parser) postfix(start int, x Expr) Expr {
 
 func (p *parser) method(start int, m *Method) *Method {
 	m.Name = p.name()
-	if m.Property = !p.is("("); !m.Property {
+	m.Property = !p.is("(")
+	if !m.Property {
 		m.Args = p.arguments()
 	}
 	return finish(p, start, m)

@@ -103,7 +103,8 @@ func (p *parser) orderBy() []*OrderItem {
 }
 
 func (p *parser) offsetFetch() (offset, fetch Expr) {
-	if offset = p.scalarAfter("OFFSET"); offset == nil {
+	offset = p.scalarAfter("OFFSET")
+	if offset == nil {
 		return nil, nil
 	}
 	p.expectOne("ROWS", "ROW")

@@ -252,7 +252,8 @@ func (p *parser) tableFunctionTail(start int, f *TableFunction) *TableFunction {
 		p.next()
 		f.Schema = parenList(p, p.schemaColumn)
 	}
-	if f.Alias = p.alias(); f.Alias != "" {
+	f.Alias = p.alias()
+	if f.Alias != "" {
 		f.Columns = p.optionalNames()
 	}
 	return finish(p, start, f)

@@ -7,7 +7,8 @@ func (p *parser) createTable() *CreateTable {
 	} else if p.is("(") {
 		s.Def = p.tableDef()
 	}
-	if s.Options = p.storage(); s.Def != nil {
+	s.Options = p.storage()
+	if s.Def != nil {
 		return s
 	}
 	p.expect("AS")
@@ -63,7 +64,8 @@ func (p *parser) tableElements() *TableDef {
 func (p *parser) columnDef() *ColumnDef {
 	start := p.start()
 	c := &ColumnDef{Name: p.name()}
-	if c.Computed = p.scalarAfter("AS"); c.Computed == nil {
+	c.Computed = p.scalarAfter("AS")
+	if c.Computed == nil {
 		c.Type = p.dataType()
 	}
 	for more := true; more; {

@@ -54,7 +54,8 @@ func newUsageWalk(batch *Batch) usageWalk {
 	if !ok {
 		return u
 	}
-	if u.outermost, _ = statement.Query.Body.(*Select); u.outermost != nil && u.outermost.Top != nil {
+	u.outermost, _ = statement.Query.Body.(*Select)
+	if u.outermost != nil && u.outermost.Top != nil {
 		u.Ties.OrderBy = sortColumns(statement.Query.OrderBy)
 	}
 	return u

@@ -53,7 +53,8 @@ func (s otterStore) setIfAbsent(key Key, v any) any {
 
 func (s otterStore) delete(key Key, v any) (deleted bool) {
 	s.cache.ComputeIfPresent(key, func(current any) (any, otter.ComputeOp) {
-		if deleted = current == v; deleted {
+		deleted = current == v
+		if deleted {
 			return nil, otter.InvalidateOp
 		}
 		return current, otter.CancelOp

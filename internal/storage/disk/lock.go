@@ -11,17 +11,17 @@ import (
 	"github.com/gofrs/flock"
 )
 
-// lockPatience outlasts a look by Cleanup, and the time that Windows takes to free a dead process's lock.
-const lockPatience = 500 * time.Millisecond
+// lockTimeout outlasts a look by Cleanup, and the time that Windows takes to free a dead process's lock.
+const lockTimeout = 500 * time.Millisecond
 
 func lockOf(dataDir string) *flock.Flock { return flock.New(filepath.Join(dataDir, "lock")) }
 
 // Lock claims a data folder until Close, or until the process ends in any way.
 func Lock(dataDir string) (io.Closer, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), lockPatience)
+	ctx, cancel := context.WithTimeout(context.Background(), lockTimeout)
 	defer cancel()
 	lock := lockOf(dataDir)
-	switch _, err := lock.TryLockContext(ctx, lockPatience/10); {
+	switch _, err := lock.TryLockContext(ctx, lockTimeout/10); {
 	case errors.Is(err, context.DeadlineExceeded):
 		return nil, fmt.Errorf("the data folder %s is in use by another tdscache; give each its own --data-dir", dataDir)
 	case err != nil:

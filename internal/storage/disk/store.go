@@ -20,7 +20,7 @@ const (
 	// largestShare of the capacity is the most that one value may take.
 	largestShare = 0.25
 
-	readPatience = time.Second
+	readTimeout = time.Second
 	// rest is how long a disk that has stalled is left alone.
 	rest = 30 * time.Second
 	// calm is the time without a failure after which the next is worth another warning.
@@ -84,14 +84,14 @@ func (s *Store) Get(name Name) []byte {
 	}
 	done := make(chan []byte, 1)
 	go func() { done <- s.read(name, now) }()
-	limit := time.NewTimer(readPatience)
+	limit := time.NewTimer(readTimeout)
 	defer limit.Stop()
 	select {
 	case content := <-done:
 		return content
 	case <-limit.C:
 		s.restUntil.Store(now.Add(rest).UnixNano())
-		s.report(fmt.Errorf("a read has taken over %v", readPatience))
+		s.report(fmt.Errorf("a read has taken over %v", readTimeout))
 		return nil
 	}
 }

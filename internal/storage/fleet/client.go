@@ -35,8 +35,8 @@ func newClient(address string) (redis.UniversalClient, error) {
 		if o, err := redis.ParseFailoverURL(u.String()); err == nil {
 			o.ContextTimeoutEnabled, o.MaxRetries, o.DialerRetries = true, -1, 1
 			// The library gives up on a silent Sentinel only if that times out before the call does.
-			o.ReadTimeout, o.WriteTimeout = patience/2, patience
-			o.Dialer = redis.NewDialer(&redis.Options{DialTimeout: patience / 2, TLSConfig: o.TLSConfig})
+			o.ReadTimeout, o.WriteTimeout = callTimeout/2, callTimeout
+			o.Dialer = redis.NewDialer(&redis.Options{DialTimeout: callTimeout / 2, TLSConfig: o.TLSConfig})
 			return redis.NewFailoverClient(o), nil
 		}
 	case cluster:

@@ -21,9 +21,9 @@ import (
 )
 
 const (
-	// requestPatience bounds a call that a query waits for, and patience any other.
-	requestPatience = 250 * time.Millisecond
-	patience        = time.Second
+	// requestTimeout bounds a call that a query waits for, and callTimeout any other.
+	requestTimeout = 250 * time.Millisecond
+	callTimeout    = time.Second
 	// beat is how often a node shows that it is alive, and compares its settings with those in Redis.
 	beat = time.Second
 	// calm is the time without a trouble after which it is worth another warning.
@@ -91,11 +91,11 @@ func (f *Fleet) Join() {
 	f.running.Go(func() { f.listen(sync.OnceFunc(func() { close(subscribed) })) })
 	<-subscribed
 	if !f.down.Load() {
-		f.pulse()
+		f.heartbeat()
 	}
 	f.running.Go(func() {
 		for f.pause(beat) {
-			f.pulse()
+			f.heartbeat()
 		}
 	})
 }
@@ -110,8 +110,8 @@ func (f *Fleet) pause(d time.Duration) bool {
 	}
 }
 
-func (f *Fleet) pulse() {
-	err := f.try(patience, func(ctx context.Context) error {
+func (f *Fleet) heartbeat() {
+	err := f.try(callTimeout, func(ctx context.Context) error {
 		// A user who may not publish still gets the settings this way.
 		refused := f.send(ctx, f.everyone, message{Kind: alive})
 		if unreachable(refused) {
@@ -133,7 +133,7 @@ func (f *Fleet) recovered() {
 
 // Close takes leave of the other nodes, so that they do not wait for this one.
 func (f *Fleet) Close() {
-	_ = f.do(requestPatience, func(ctx context.Context) error { return f.send(ctx, f.everyone, message{Kind: leaving}) })
+	_ = f.do(requestTimeout, func(ctx context.Context) error { return f.send(ctx, f.everyone, message{Kind: leaving}) })
 	f.cancel()
 	f.client.Close()
 	f.running.Wait()

@@ -48,7 +48,7 @@ func TestAFlappingRedisIsLoggedOnce(t *testing.T) {
 	var log strings.Builder
 	f := &Fleet{ctx: t.Context(), options: Options{Logger: slog.New(slog.NewTextHandler(&log, nil))}}
 	for range 3 {
-		if err := f.try(patience, func(context.Context) error { return io.EOF }); err == nil || f.Up() {
+		if err := f.try(callTimeout, func(context.Context) error { return io.EOF }); err == nil || f.Up() {
 			t.Fatalf("after a hang-up: %v, up = %v", err, f.Up())
 		}
 		if f.recovered(); !f.Up() {

@@ -47,7 +47,7 @@ func (f *Fleet) Claim(w Want) (Claim, *Lease) {
 	result, stamp, token := f.keyOf(w.Place), f.stampName(w.Stamp), rand.Text()
 	key := result + ":lease:" + stamp
 	var claim int64
-	_ = f.do(requestPatience, func(ctx context.Context) (err error) {
+	_ = f.do(requestTimeout, func(ctx context.Context) (err error) {
 		claim, err = claimScript.Run(ctx, f.client, []string{result, key}, stamp, w.FilledAfter.UnixMilli(), token, leaseLife.Milliseconds()).Int64()
 		return err
 	})
@@ -61,7 +61,7 @@ func (f *Fleet) Claim(w Want) (Claim, *Lease) {
 
 func (f *Fleet) hold(lease *Lease, key, token string) {
 	set := func(value string, life time.Duration) {
-		_ = f.do(patience, func(ctx context.Context) error {
+		_ = f.do(callTimeout, func(ctx context.Context) error {
 			return holderScript.Run(ctx, f.client, []string{key}, token, value, life.Milliseconds()).Err()
 		})
 	}

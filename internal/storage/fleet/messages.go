@@ -55,7 +55,7 @@ func (f *Fleet) send(ctx context.Context, channel string, m message) error {
 func (f *Fleet) listen(tried func()) {
 	for again := true; again; again = f.pause(beat / 4) {
 		var subscription *redis.PubSub
-		err := f.try(patience, func(ctx context.Context) error {
+		err := f.try(callTimeout, func(ctx context.Context) error {
 			subscription = f.client.Subscribe(ctx, f.everyone, f.channelOf(f.id))
 			_, err := subscription.Receive(ctx)
 			return err
@@ -116,7 +116,7 @@ func (f *Fleet) answerTo(m message) (body []byte, err error) {
 }
 
 func (f *Fleet) reply(to, m message) {
-	_ = f.try(patience, func(ctx context.Context) error { return f.send(ctx, f.channelOf(to.From), m) })
+	_ = f.try(callTimeout, func(ctx context.Context) error { return f.send(ctx, f.channelOf(to.From), m) })
 }
 
 // Nodes counts the live nodes, this one included.
@@ -141,10 +141,10 @@ func (f *Fleet) ask(ctx context.Context, channel string, awaited map[string]stri
 	m := message{Kind: question, Question: rand.Text(), Topic: topic, Body: body}
 	arrivals, forget := f.peers.expect(m.Question)
 	defer forget()
-	if err := f.do(patience, func(ctx context.Context) error { return f.send(ctx, channel, m) }); err != nil {
+	if err := f.do(callTimeout, func(ctx context.Context) error { return f.send(ctx, channel, m) }); err != nil {
 		return nil, err
 	}
-	answers, limit := map[string][]byte{}, time.After(2*patience)
+	answers, limit := map[string][]byte{}, time.After(2*callTimeout)
 	for len(awaited) > 0 {
 		select {
 		case a := <-arrivals:

@@ -11,12 +11,12 @@ import (
 )
 
 const (
-	// largestResult crosses a gigabit network within requestPatience.
+	// largestResult crosses a gigabit network within requestTimeout.
 	largestResult = 17 << 20
 	// forever is an expiry all the same, so that the volatile-* policies can evict every result.
 	forever = 10 * 365 * 24 * time.Hour
-	// dropPatience bounds the walk over Redis's keys.
-	dropPatience = time.Minute
+	// dropTimeout bounds the walk over Redis's keys.
+	dropTimeout = time.Minute
 )
 
 // Place is where a result is kept.
@@ -69,7 +69,7 @@ func (f *Fleet) stampName(stamp [64]byte) string { return f.options.Key.Name(str
 func (f *Fleet) Get(w Want) []byte {
 	key := f.keyOf(w.Place)
 	var sealed []byte
-	if f.do(requestPatience, func(ctx context.Context) error {
+	if f.do(requestTimeout, func(ctx context.Context) error {
 		text, err := getScript.Run(ctx, f.client, []string{key}, f.stampName(w.Stamp), w.FilledAfter.UnixMilli(), f.lifetime().Milliseconds()).Text()
 		sealed = []byte(text)
 		return err
@@ -92,14 +92,14 @@ func (f *Fleet) measure(ctx context.Context) {
 func (f *Fleet) Put(p Place, stamp [64]byte, filled time.Time, content []byte) {
 	key := f.keyOf(p)
 	sealed := f.options.Key.Seal(key, content)
-	_ = f.do(patience, func(ctx context.Context) error {
+	_ = f.do(callTimeout, func(ctx context.Context) error {
 		return putScript.Run(ctx, f.client, []string{key}, f.stampName(stamp), filled.UnixMilli(), f.lifetime().Milliseconds(), sealed).Err()
 	})
 }
 
 // Touch puts off the expiry of results that were served from a faster tier.
 func (f *Fleet) Touch(places []Place) {
-	_ = f.do(patience, func(ctx context.Context) error {
+	_ = f.do(callTimeout, func(ctx context.Context) error {
 		_, err := f.client.Pipelined(ctx, func(pipe redis.Pipeliner) error {
 			for _, p := range places {
 				pipe.PExpire(ctx, f.keyOf(p), f.lifetime())
@@ -133,7 +133,7 @@ func (f *Fleet) Drop(database string, generation int64) {
 		return nil
 	}
 	f.running.Go(func() {
-		_ = f.do(dropPatience, func(ctx context.Context) error {
+		_ = f.do(dropTimeout, func(ctx context.Context) error {
 			if cluster, ok := f.client.(*redis.ClusterClient); ok {
 				return cluster.ForEachMaster(ctx, func(ctx context.Context, master *redis.Client) error { return drop(ctx, master) })
 			}

@@ -58,7 +58,7 @@ func (f *Fleet) takeSettings(other []byte) ([]byte, error) {
 // Announce returns nil once every live node has this node's settings.
 func (f *Fleet) Announce(ctx context.Context) error {
 	// A Redis that is out of memory refuses the copy, and still carries messages.
-	if err := f.try(patience, f.reconcile); unreachable(err) {
+	if err := f.try(callTimeout, f.reconcile); unreachable(err) {
 		return fmt.Errorf("%w: %w", errDown, err)
 	}
 	f.recovered()

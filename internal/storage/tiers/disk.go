@@ -15,8 +15,8 @@ import (
 const (
 	// maxBacklog bounds the bytes that wait for a tier. Further results are not stored there.
 	maxBacklog = 64 << 20
-	// closePatience bounds the wait for a disk that hangs.
-	closePatience = 10 * time.Second
+	// closeTimeout bounds the wait for a disk that hangs.
+	closeTimeout = 10 * time.Second
 )
 
 // diskTier seals entries into a store, behind the requests' backs.
@@ -72,7 +72,8 @@ func (d *diskTier) find(name disk.Name) *resultcache.Entry {
 		return nil
 	}
 	plain, _ := d.key.Open(labelOf(name), sealed)
-	if e = decode(plain); e == nil {
+	e = decode(plain)
+	if e == nil {
 		d.unreadable()
 		d.store.Remove(name)
 	}
@@ -92,7 +93,8 @@ func (d *diskTier) order(change func()) {
 
 func (d *diskTier) put(name disk.Name, e *resultcache.Entry) (taken bool) {
 	d.order(func() {
-		if taken = d.backlog < maxBacklog && d.store.Admits(int(e.Size())); taken {
+		taken = d.backlog < maxBacklog && d.store.Admits(int(e.Size()))
+		if taken {
 			d.unqueue(name)
 			d.queued[name] = e
 			d.backlog += e.Size()
@@ -157,6 +159,6 @@ func (d *diskTier) close() {
 	d.order(func() { d.closing = true })
 	select {
 	case <-d.done:
-	case <-time.After(closePatience):
+	case <-time.After(closeTimeout):
 	}
 }

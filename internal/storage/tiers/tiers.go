@@ -1,4 +1,4 @@
-// Package tiers keeps results beneath the memory tier: on this node's disk, and in
+// Package tiers keeps results in the tiers slower than memory: on this node's disk, and in
 // Redis for the fleet. Like memory, they hold each result with its stamp, and a
 // result is served only to a caller that has made the same stamp anew.
 package tiers
@@ -82,7 +82,8 @@ func (t *Tiers) Find(w fleet.Want, seen *resultcache.Entry) (found, outdated *re
 			return [2]*resultcache.Entry{found, outdated}, nil
 		})
 		pair := shared.([2]*resultcache.Entry)
-		if found, outdated = pair[0], pair[1]; !wanted(found, w) {
+		found, outdated = pair[0], pair[1]
+		if !wanted(found, w) {
 			found = nil
 		}
 	}
@@ -100,7 +101,8 @@ func (t *Tiers) find(w fleet.Want, seen *resultcache.Entry) (found, outdated *re
 	now, name := t.options.Now(), nameOf(w.Key, w.Database)
 	// Whatever goes to disk replaces the entry in memory, so the disk has nothing later than seen.
 	if t.disk != nil && seen == nil {
-		if outdated = t.disk.find(name); wanted(outdated, w) {
+		outdated = t.disk.find(name)
+		if wanted(outdated, w) {
 			t.diskHits.Add(1)
 			t.disk.store.Touch(name, now)
 			t.options.Memory.Adopt(w.Key, outdated, seen, now)
@@ -110,7 +112,8 @@ func (t *Tiers) find(w fleet.Want, seen *resultcache.Entry) (found, outdated *re
 	if t.options.Fleet == nil {
 		return nil, outdated
 	}
-	if found = decode(t.options.Fleet.Get(w)); !wanted(found, w) {
+	found = decode(t.options.Fleet.Get(w))
+	if !wanted(found, w) {
 		return nil, outdated
 	}
 	t.redisHits.Add(1)
@@ -154,7 +157,7 @@ func (t *Tiers) NoteUse(key resultcache.Key, e *resultcache.Entry) {
 	}
 }
 
-// Sweep counts the hits in memory as uses of the tiers beneath, and has the disk tidied.
+// Sweep counts the hits in memory as uses of the slower tiers, and has the disk tidied.
 func (t *Tiers) Sweep() {
 	t.noteUses()
 	if t.disk != nil {
@@ -218,7 +221,8 @@ func (t *Tiers) OnDiskOnly() iter.Seq2[*resultcache.Entry, time.Time] {
 				continue
 			}
 			if e := t.disk.find(name); e != nil {
-				if listed, bytes = listed+1, bytes+len(e.Reply); !yield(e, used) || listed >= maxListed || bytes >= maxListedBytes {
+				listed, bytes = listed+1, bytes+len(e.Reply)
+				if !yield(e, used) || listed >= maxListed || bytes >= maxListedBytes {
 					return
 				}
 			}

@@ -30,7 +30,8 @@ func roundTrip(conn *tdstest.Conn, request []byte) (size int, err error) {
 		if err != nil {
 			return 0, err
 		}
-		if size += len(packet.Payload()); packet.EOM() {
+		size += len(packet.Payload())
+		if packet.EOM() {
 			return size, nil
 		}
 	}

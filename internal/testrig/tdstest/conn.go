@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	// patience turns a hang into a failure.
-	patience     = 30 * time.Second
+	// waitLimit turns a hang into a failure.
+	waitLimit    = 30 * time.Second
 	messageLimit = 1 << 30
 )
 
@@ -78,7 +78,7 @@ func Connect(addr string, o Options) (*Conn, error) {
 
 // Handshake dials and stops before LOGIN7, for a test that sends its own.
 func Handshake(addr string, o Options) (*Conn, error) {
-	socket, err := net.DialTimeout("tcp", addr, patience)
+	socket, err := net.DialTimeout("tcp", addr, waitLimit)
 	if err != nil {
 		return nil, err
 	}
@@ -118,7 +118,7 @@ func newPrelogin(encryption tds.Encryption, mars bool) tds.Prelogin {
 
 func (c *Conn) negotiate(o Options) error {
 	config := cmp.Or(o.TLS, &tls.Config{InsecureSkipVerify: true})
-	_ = c.socket.SetDeadline(time.Now().Add(patience))
+	_ = c.socket.SetDeadline(time.Now().Add(waitLimit))
 	if o.Strict {
 		c.Encryption = tds.TLSFull
 		if err := c.use(tds.ClientStrictTLS(c.socket, config)); err != nil {
@@ -200,7 +200,7 @@ func (c *Conn) Write(p []byte) (int, error) { return c.stream.Write(p) }
 func (c *Conn) Send(h tds.Header, parts ...[]byte) error {
 	c.sending.Lock()
 	defer c.sending.Unlock()
-	_ = c.socket.SetDeadline(time.Now().Add(patience))
+	_ = c.socket.SetDeadline(time.Now().Add(waitLimit))
 	c.out = tds.AppendMessage(c.out[:0], h, c.PacketSize, parts...)
 	_, err := c.stream.Write(c.out)
 	return err
@@ -254,7 +254,8 @@ func (c *Conn) receive() (spid uint16, err error) {
 		if p.Type() != tds.PacketReply {
 			return 0, fmt.Errorf("the server sent a %s packet", p.Type())
 		}
-		if c.in = append(c.in, p.Payload()...); p.EOM() {
+		c.in = append(c.in, p.Payload()...)
+		if p.EOM() {
 			return p.SPID(), nil
 		}
 	}

@@ -60,7 +60,8 @@ func (p *Peer) negotiate(offer Offer) error {
 	if err := p.use(socket, err); err != nil {
 		return err
 	}
-	if p.Strict = strict && offer.Encryption != tds.TLSNone; p.Strict {
+	p.Strict = strict && offer.Encryption != tds.TLSNone
+	if p.Strict {
 		if err := p.use(tds.ServerStrictTLS(socket, p.tlsConfig())); err != nil {
 			return err
 		}

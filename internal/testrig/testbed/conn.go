@@ -72,7 +72,7 @@ func (s *socket) Read(p []byte) (int, error) {
 }
 
 func (c *Conn) checkOut() (err error) {
-	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), WaitLimit)
 	defer cancel()
 	c.SQL, err = c.pool.Conn(ctx)
 	return err
@@ -109,7 +109,7 @@ func (c *Conn) Run(query string, args ...any) Result {
 
 // RunContext is Run with a way to cancel.
 func (c *Conn) RunContext(ctx context.Context, query string, args ...any) Result {
-	ctx, cancel := context.WithTimeout(ctx, Patience)
+	ctx, cancel := context.WithTimeout(ctx, WaitLimit)
 	defer cancel()
 	defer context.AfterFunc(c.socket.alive, cancel)()
 	var r Result

@@ -77,7 +77,7 @@ func (h *Hold) Wait() {
 	h.t.Helper()
 	select {
 	case <-h.reached:
-	case <-time.After(Patience):
+	case <-time.After(WaitLimit):
 		h.t.Fatal("the shim saw nothing to hold")
 	}
 }

@@ -111,7 +111,7 @@ func (c *PostgresConn) For(t testing.TB) *PostgresConn { return &PostgresConn{t,
 
 // Run sends statements, which form one transaction unless they say otherwise, and returns the last one's rows.
 func (c *PostgresConn) Run(statements string) ([][]string, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), WaitLimit)
 	defer cancel()
 	results, err := c.conn.Exec(ctx, statements).ReadAll()
 	if err != nil || len(results) == 0 {

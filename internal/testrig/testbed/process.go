@@ -13,13 +13,13 @@ import (
 	"time"
 )
 
-// Patience bounds every wait, so that a hang fails one test and not the whole run.
-const Patience = 30 * time.Second
+// WaitLimit bounds every wait, so that a hang fails one test and not the whole run.
+const WaitLimit = 30 * time.Second
 
 // Eventually waits for a condition that no hook announces.
 func Eventually(t testing.TB, what string, done func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(Patience); !done(); time.Sleep(2 * time.Millisecond) {
+	for deadline := time.Now().Add(WaitLimit); !done(); time.Sleep(2 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting for %s", what)
 		}

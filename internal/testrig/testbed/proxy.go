@@ -97,7 +97,7 @@ func (p *Proxy) request(t testing.TB, method, path, body string) (int, string) {
 	request, err := http.NewRequestWithContext(t.Context(), method, p.URL+path, strings.NewReader(body))
 	must(t, err)
 	request.Header.Set("Content-Type", "application/json")
-	response, err := (&http.Client{Timeout: Patience}).Do(request)
+	response, err := (&http.Client{Timeout: WaitLimit}).Do(request)
 	must(t, err)
 	defer response.Body.Close()
 	answer, err := io.ReadAll(response.Body)

@@ -163,7 +163,8 @@ func (s *Shim) relayRequests(l *link) {
 		if err != nil {
 			return
 		}
-		if packets = append(packets, slices.Clone(p)); !p.EOM() {
+		packets = append(packets, slices.Clone(p))
+		if !p.EOM() {
 			continue
 		}
 		s.inspect(l, packets)

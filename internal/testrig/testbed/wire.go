@@ -99,14 +99,15 @@ func (w *Wire) Receive() tds.Reply {
 
 func (w *Wire) message() (payload []byte) {
 	w.t.Helper()
-	must(w.t, w.socket.SetReadDeadline(time.Now().Add(Patience)))
+	must(w.t, w.socket.SetReadDeadline(time.Now().Add(WaitLimit)))
 	for {
 		p, err := w.reader.Next()
 		must(w.t, err)
 		if len(p) > w.packetSize {
 			w.t.Fatalf("got a packet of %d bytes, after agreeing on %d", len(p), w.packetSize)
 		}
-		if payload = append(payload, p.Payload()...); p.EOM() {
+		payload = append(payload, p.Payload()...)
+		if p.EOM() {
 			return payload
 		}
 	}

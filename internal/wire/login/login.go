@@ -45,7 +45,8 @@ func newLeg(conn net.Conn) Leg { return Leg{conn, tds.NewReader(conn)} }
 
 // strip takes away the layers that only the login needed, unless the peer has already sent more through them.
 func (l *Leg) strip(conn net.Conn) {
-	if l.Conn = conn; l.Reader.Empty() {
+	l.Conn = conn
+	if l.Reader.Empty() {
 		l.Reader.Reset(conn)
 	}
 }
@@ -116,7 +117,8 @@ func (r *Relay) run(ctx context.Context, client net.Conn, refusal error) (*Sessi
 		a.backend.close()
 		return nil, err
 	}
-	if limited.lifted = true; !a.encrypted {
+	limited.lifted = true
+	if !a.encrypted {
 		session.Client.strip(client)
 	}
 	return session, a.setDeadline(time.Time{})

@@ -153,7 +153,8 @@ func (c *Client) Open() (*Stream, error) {
 	var s *Stream
 	var refusal error
 	err := c.send(func(dst []byte) []byte {
-		if refusal = c.err; refusal != nil {
+		refusal = c.err
+		if refusal != nil {
 			return dst
 		}
 		for id := range uint16(MaxStreams) {

@@ -119,7 +119,8 @@ func (s *Stream) take(p []byte) (n int, acknowledge bool, err error) {
 		head := s.queue[0]
 		copied := copy(p[n:], head[s.consumed:])
 		n += copied
-		if s.consumed += copied; s.consumed == len(head) {
+		s.consumed += copied
+		if s.consumed == len(head) {
 			s.midMessage = len(head) < tds.HeaderSize || !tds.Packet(head).EOM()
 			s.queue[0] = nil
 			s.queue, s.consumed = s.queue[1:], 0

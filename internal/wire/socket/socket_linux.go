@@ -81,10 +81,12 @@ func (t *transfer) try(fd uintptr) bool {
 		if errno == syscall.EAGAIN {
 			return false
 		}
-		if t.errno = errno; errno != 0 {
+		t.errno = errno
+		if errno != 0 {
 			break
 		}
-		if t.rest = t.rest[n:]; t.trap == unix.SYS_RECVFROM {
+		t.rest = t.rest[n:]
+		if t.trap == unix.SYS_RECVFROM {
 			break
 		}
 	}

@@ -2,7 +2,7 @@ import { Chart, shareScale, timeScale } from "./chart.js";
 import { figures, panels } from "./panels.js";
 
 const pollInterval = 2000;
-const patience = 10_000;
+const fetchTimeout = 10_000;
 const pointsShown = 60;
 const outcomes = ["hit", "miss", "not_applicable"];
 
@@ -68,7 +68,7 @@ async function load() {
   // fetch refuses an address with a password, and location.href may hold the token as one.
   const address = new URL("api/dashboard", location.origin + location.pathname);
   try {
-    const response = await fetch(address, { signal: AbortSignal.timeout(patience) });
+    const response = await fetch(address, { signal: AbortSignal.timeout(fetchTimeout) });
     if (response.ok) return await response.json();
     showState(response.status === 401 ? "The token was refused" : `Error ${response.status}`, "bad");
   } catch {
