@@ -37,21 +37,19 @@ func TestAnAuditDropsASourceThatLies(t *testing.T) {
 	s.Uncached(eligibility.NoChangeSource, total)
 	s.Uncached(eligibility.NoChangeSource, stores)
 	_, page := bed.Get(t, "/api/dashboard")
-	contains(t, page, "the source version-table was dropped", `"differences": 1`)
+	contains(t, page, "the source version-table was dropped", `"differences":1`)
 }
 
 func TestCountersAreAuditedByDefault(t *testing.T) {
 	b := testbed.NewEmbedded(t)
 	b.Sample(t)
-	b.Exec(t, "CREATE TABLE dbo.decoy (id int NOT NULL PRIMARY KEY)")
 	bed := b.Bed(t)
 	s := bed.Session(t)
-	sales, decoy := s.Direct.Value("SELECT OBJECT_ID('dbo.sales')"), s.Direct.Value("SELECT OBJECT_ID('dbo.decoy')")
-	equal(t, "the length of the ids", len(sales), len(decoy))
-	// The monitor is given another table's counters, which stand still.
+	// The counters pass their proof on temporary tables, and stand still for all others.
 	bed.Shim.OnRequest(func(r *testbed.Request) {
-		if r.Monitor && r.Contains("dm_db_index_usage_stats") {
-			r.Replace(sales, decoy)
+		if r.Monitor && !r.Contains("tempdb.sys.objects") {
+			r.Replace("u.database_id = DB_ID()", "u.database_id = 9999999")
+			r.Replace("x.index_id < 2", "x.index_id < 0")
 		}
 	})
 	right := s.Warm(total)

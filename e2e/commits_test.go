@@ -67,7 +67,8 @@ func TestAProcedureVoidsOnlyWhatItWrites(t *testing.T) {
 		changes(t, s, other, func() { job.Exec("EXEC dbo.dynamic") })
 		changes(t, s, other, func() {
 			job.Exec("DROP PROCEDURE dbo.raise_t", "CREATE PROCEDURE dbo.raise_t AS UPDATE dbo.other SET n = n + 1")
-			s.Warm(other)
+			s.Same(other)
+			s.Hit(other)
 			job.Exec("EXEC dbo.load")
 		})
 	})

@@ -209,7 +209,9 @@ func dependencyRows(q *scan, o *object) {
 func references(definition tsql.Node) []tsql.ObjectName {
 	var names []tsql.ObjectName
 	for _, read := range tsql.Reads(definition) {
-		names = append(names, read.Name)
+		if read.CTE == "" || fold(read.CTE) != fold(read.Name.Object) {
+			names = append(names, read.Name)
+		}
 	}
 	tsql.Inspect(definition, func(node tsql.Node) bool {
 		var target tsql.TableSource

@@ -13,7 +13,7 @@ type row struct {
 }
 
 func replyOf(t *testing.T, rows []row) []byte {
-	columns := []tds.Column{{Name: "name", Type: tds.MustType("nvarchar(10)")}, {Name: "total", Type: tds.MustType("float")}}
+	columns := []tds.Column{{Name: "name", Type: tds.MustType("nvarchar", 10)}, {Name: "total", Type: tds.MustType("float")}}
 	reply := tds.AppendColumns(nil, tds.Dialect{}, columns)
 	for _, r := range rows {
 		var err error
