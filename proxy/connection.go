@@ -27,10 +27,10 @@ type connection struct {
 
 	// mu guards what follows. A channel holds it while it decides on a request,
 	// session probes included, and while it takes in the outcome.
-	mu         sync.Mutex
-	state      *session.State
-	planned    planner.Client // It holds state too.
-	loginAsked bool
+	mu       sync.Mutex
+	state    *session.State
+	planned  planner.Client // It holds state too.
+	identity identity
 	// forwarded counts the clients' requests at the backend, and unsafe those that are not harmless.
 	forwarded, unsafe int
 	// disturbances counts the unsafe requests ever sent, so that a request can tell if one overlapped it.

@@ -163,20 +163,3 @@ func historySettings(facts *catalog.SessionFacts) insights.Settings {
 		ANSINullDefault: option(tsql.ANSINullDefaultOnBit), ConcatNullIsNull: option(tsql.ConcatNullYieldsNullBit),
 	}
 }
-
-// learnLogin asks, before a session's first request, whom the backend has let in.
-// LOGIN7 names nobody under SSPI or Entra ID, may spell a name in any case, and
-// cannot tell apart the users of one name in two contained databases.
-func (ch *channel) learnLogin() error {
-	name, sid, spid, err := catalog.Identity(ch.server.ctx, &ch.session)
-	if endsJob(err) {
-		return err
-	}
-	ch.loginAsked = true
-	if err == nil {
-		ch.planned.Login = name
-		ch.history.SetLogin(name, []byte(sid))
-		ch.history.SetSPID(spid)
-	}
-	return nil
-}

@@ -214,10 +214,8 @@ func (ch *channel) beginJob(j *job, analysis *request.Request) (reply localReply
 	j.Calls = planner.AppendCalls(j.Calls, analysis, ch.state, ch.server.memo)
 	j.record.Statement = j.Calls[0].Text.History
 	ch.session = userSession{ch, j}
-	if !ch.loginAsked && j.wasRead() {
-		if err := ch.learnLogin(); err != nil {
-			return reply, err
-		}
+	if err := ch.learnLogin(j); err != nil {
+		return reply, err
 	}
 	reply.tokens, err = ch.runCommands(j)
 	return reply, err

@@ -3,7 +3,6 @@ package planner
 import (
 	"errors"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/tdscache/tdscache/eligibility"
@@ -45,15 +44,9 @@ type Fill struct {
 
 	judged  Definitions
 	started time.Time
-	reply   []byte
-	buffer  *[]byte // borrowed from captures between Start and Finish
+	capture
 	refusal *eligibility.Verdict
 }
-
-// captures spares a fill the growing of its buffer, which would take three times the reply's size.
-var captures = sync.Pool{New: func() any { return new([]byte) }}
-
-const keptCaptureBytes = 1 << 20
 
 // Claim tries to make this fill the only one in the fleet. It returns fleet.Taken if the caller
 // should wait a moment and claim again, and fleet.Stored if it should abandon the fill and decide again.
@@ -72,40 +65,6 @@ func (f *Fill) Claim() fleet.Claim {
 
 // isPortable reports whether another process could use the result.
 func (f *Fill) isPortable() bool { return f.plan.outlivesProcess() && !f.before.busy }
-
-// Start notes that the request is about to be sent.
-func (f *Fill) Start() {
-	f.buffer = captures.Get().(*[]byte)
-	f.reply, f.judged, f.started = *f.buffer, f.plan.definitions(), f.planner.options.Now()
-}
-
-// Capture adds a packet's payload, after which the reply has so many rows. It reports whether the fill goes on.
-func (f *Fill) Capture(payload []byte, rows int64) bool {
-	if f.refusal != nil {
-		return false
-	}
-	policy, size := &f.plan.database.caching.Policy, len(f.reply)+len(payload)
-	if verdict := policy.Size(rows, int64(size)); !verdict.Cacheable() {
-		f.Refuse(verdict)
-		return false
-	}
-	if size > cap(f.reply) {
-		// append grows by a quarter, and would leave five times a large reply's size as garbage.
-		room := max(size, 2*cap(f.reply))
-		if limit := policy.MaxResultBytes; limit > 0 && int64(room) > limit/2 {
-			room = int(limit)
-		}
-		f.reply = append(make([]byte, 0, room), f.reply...)
-	}
-	f.reply = append(f.reply, payload...)
-	return true
-}
-
-// Captured returns the reply so far, or nil after a refusal. It is valid until Cut or Finish.
-func (f *Fill) Captured() []byte { return f.reply }
-
-// Cut takes a token that belongs to this session alone out of the reply.
-func (f *Fill) Cut(from, to int) { f.reply = slices.Delete(f.reply, from, to) }
 
 // Refuse gives up on a result that another session's run would not change. The first reason counts.
 func (f *Fill) Refuse(verdict eligibility.Verdict) {
@@ -164,14 +123,6 @@ func (f *Fill) Finish(reply Reply, record *insights.Request) {
 			f.Refuse(record.Verdict)
 		}
 	}
-}
-
-func (f *Fill) giveBack() {
-	if cap(f.reply) > cap(*f.buffer) && cap(f.reply) <= keptCaptureBytes {
-		*f.buffer = f.reply[:0]
-	}
-	captures.Put(f.buffer)
-	f.reply, f.buffer = nil, nil
 }
 
 // check applies the rules on results, and makes sure that the query ran on the objects that were

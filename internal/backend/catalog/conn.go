@@ -130,8 +130,13 @@ func (c *conn) grant(statement string) string {
 // Query runs a batch. Any error breaks the connection, because the driver leaves the rest of a
 // failed batch's reply unread.
 func (c *conn) Query(ctx context.Context, batch string) ([][]Row, error) {
+	return c.queryWith(ctx, batch, nil)
+}
+
+// queryWith is Query for a batch that has the parameters @p1, @p2 and so on.
+func (c *conn) queryWith(ctx context.Context, batch string, parameters []driver.NamedValue) ([][]Row, error) {
 	stop := context.AfterFunc(ctx, c.hangUp)
-	sets, err := c.run(context.WithoutCancel(ctx), batch)
+	sets, err := c.run(context.WithoutCancel(ctx), batch, parameters)
 	if !stop() {
 		sets, err = nil, ctx.Err()
 	}
@@ -139,12 +144,12 @@ func (c *conn) Query(ctx context.Context, batch string) ([][]Row, error) {
 	return sets, err
 }
 
-func (c *conn) run(ctx context.Context, batch string) (sets [][]Row, err error) {
+func (c *conn) run(ctx context.Context, batch string, parameters []driver.NamedValue) (sets [][]Row, err error) {
 	statement, err := c.driver.Prepare(batch)
 	if err != nil {
 		return nil, err
 	}
-	rows, err := statement.(driver.StmtQueryContext).QueryContext(ctx, nil)
+	rows, err := statement.(driver.StmtQueryContext).QueryContext(ctx, parameters)
 	if err != nil {
 		return nil, err
 	}

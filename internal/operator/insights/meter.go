@@ -133,8 +133,9 @@ func (m *meter) recent(now time.Time) (series []Point) {
 	return series
 }
 
-// Snapshot returns the counters, with every request recorded so far. It does no I/O.
+// Snapshot returns the counters, with every request recorded so far.
 func (st *Store) Snapshot() Snapshot {
+	st.opts.BeforeRead()
 	var stats Stats
 	if st.opts.Stats != nil {
 		stats = st.opts.Stats()

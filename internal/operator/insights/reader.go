@@ -34,6 +34,7 @@ type decodedBlock struct {
 }
 
 func (st *Store) newReader(ctx context.Context, v Viewer) *reader {
+	st.opts.BeforeRead()
 	r := &reader{sight: newSight(v), ctx: ctx, store: st, retained: span{st.horizon(), math.MaxInt64}}
 	st.mu.Lock()
 	defer st.mu.Unlock()

@@ -37,6 +37,8 @@ type Options struct {
 	Entries iter.Seq[Entry]
 	Stats   func() Stats
 	Peers   Peers // nil outside a fleet
+	// BeforeRead returns once the requests whose replies have been sent are recorded. It may be nil.
+	BeforeRead func()
 }
 
 // Store is one node's history. Its methods are safe for concurrent use.
@@ -77,6 +79,9 @@ func newStore(dir string, opts Options) (*Store, error) {
 	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
 	if opts.Now == nil {
 		opts.Now = time.Now
+	}
+	if opts.BeforeRead == nil {
+		opts.BeforeRead = func() {}
 	}
 	if opts.Retention < 0 {
 		return nil, errors.New("history: the retention must not be negative")
