@@ -75,6 +75,8 @@ type Session struct {
 	Wire []byte
 	// Uncacheable says why nothing may be cached on this connection, if so.
 	Uncacheable string
+
+	fingerprint [32]byte
 }
 
 // attempt is one login in progress.

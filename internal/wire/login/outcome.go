@@ -37,6 +37,7 @@ func (a *attempt) conclude(last answer) (*Session, error) {
 			s.PacketSize = size
 		}
 	}
+	s.fingerprint = a.fingerprint(s, last)
 	a.backend.release()
 	return s, a.client.send(tds.PacketReply, last.spid, withoutMirror(last))
 }
