@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/tdscache/tdscache/internal/testrig/tdstest"
+	"github.com/tdscache/tdscache/internal/testrig/workday"
 	"github.com/tdscache/tdscache/tds"
 )
 
@@ -88,7 +89,7 @@ func (l *lab) hitCoster(binary string, work hitWork) (func() (float64, error), e
 			return nil, err
 		}
 	}
-	if !hit.HasMessage("Result set cache was used") {
+	if !workday.IsHit(hit) {
 		return nil, errors.New("the query does not hit")
 	}
 	dial := repeating(address, login, work.request, len(hit.Raw))

@@ -3,10 +3,8 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 	"time"
 
@@ -14,99 +12,81 @@ import (
 	"github.com/tdscache/tdscache/internal/testrig/workday"
 )
 
-// benchDay's large tables pass the default of --min-table-rows, so the proxy runs with its defaults.
-var benchDay = workday.Day{Rows: 110_000, Showings: 40, LoadEvery: 10}
-
 // dayRun is one playing of the day.
 type dayRun struct {
 	queries    []workday.Query
 	backendCPU time.Duration
 }
 
-// workingDay plays the same day three times, each in a new database: its writes alone, with
-// direct connections, and through a proxy. They take turns because the backend's CPU time
+// workingDay plays the same day several times, each in a new database: its writes alone, with
+// direct connections, and through each build. They take turns because the backend's CPU time
 // could not be told apart otherwise.
-func (l *lab) workingDay() (err error) {
-	b, err := l.openDayBackend()
+func (l *lab) workingDay() error {
+	b, day := l.backend, workday.Day{Rows: largeRows, Showings: *showings, LoadEvery: max(1, *showings/4)}
+	writes, err := b.playWithoutProxy(day, nil)
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, b.close()) }()
-	writes, err := b.playWithoutProxy(nil)
-	if err != nil {
-		return err
-	}
-	direct, err := b.playWithoutProxy(b.viewers)
-	if err != nil {
-		return err
-	}
-	proxied, outcome, err := l.playThroughProxy(b, direct)
+	direct, err := b.playWithoutProxy(day, b.viewers)
 	if err != nil {
 		return err
 	}
 	fmt.Printf("\nA working day: %d queries in %d showings to %d logins, a load every %d showings, over a link of %v\n\n",
-		outcome.Queries, benchDay.Showings, len(b.viewers), benchDay.LoadEvery, linkRoundTrip)
-	fmt.Printf("| | Median wait | p99 | All waits | Backend's CPU |\n|---|--:|--:|--:|--:|\n")
-	fmt.Printf("| Direct | %s | %s |\n", direct.waits(), b.cpuOf(direct))
-	fmt.Printf("| tdscache | %s | %s |\n", proxied.waits(), b.cpuOf(proxied))
-	fmt.Printf("| The writes alone | | | | %s |\n", b.cpuOf(writes))
-	return report(outcome)
+		len(direct.queries), day.Showings, len(b.viewers), day.LoadEvery, usualRoundTrip)
+	fmt.Printf("| Contender | Hits | Different answers | Median wait | p99 | All waits | Backend's CPU |\n|---|--:|--:|--:|--:|--:|--:|\n")
+	fmt.Printf("| The writes alone | | | | | | %s |\n", b.cpuOf(writes))
+	fmt.Printf("| Direct | | | %s | %s |\n", direct.waits(), b.cpuOf(direct))
+	outcomes := make([]workday.Outcome, len(l.builds))
+	for i, build := range l.builds {
+		var run dayRun
+		run, outcomes[i], err = l.playThroughProxy(day, build, direct)
+		if err != nil {
+			return err
+		}
+		fmt.Printf("| %s | %d | %d | %s | %s |\n", build.name, outcomes[i].Hits, len(outcomes[i].Different), run.waits(), b.cpuOf(run))
+	}
+	return report(outcomes[0])
 }
 
-func (b *dayBackend) playWithoutProxy(logins []tdstest.Options) (dayRun, error) {
-	database, writer, err := b.newDatabase(benchDay.Rows)
+func (b *backend) playWithoutProxy(day workday.Day, logins []tdstest.Options) (dayRun, error) {
+	database, writer, err := b.newDatabase()
 	if err != nil {
 		return dayRun{}, err
 	}
 	defer writer.Close()
-	return b.play(writer, b.link.Addr().String(), database, logins)
+	return b.play(day, writer, b.far.address, database, logins)
 }
 
-func (l *lab) playThroughProxy(b *dayBackend, direct dayRun) (run dayRun, outcome workday.Outcome, err error) {
-	database, writer, err := b.newDatabase(benchDay.Rows)
+func (l *lab) playThroughProxy(day workday.Day, build build, direct dayRun) (run dayRun, outcome workday.Outcome, err error) {
+	b := l.backend
+	database, writer, err := b.newDatabase()
 	if err != nil {
 		return run, outcome, err
 	}
 	defer writer.Close()
-	var flags []string
-	if postgres := os.Getenv("TDSCACHE_TEST_POSTGRES"); postgres != "" {
-		flag, link, err := linkChangeStream(postgres)
-		if err != nil {
-			return run, outcome, err
-		}
-		defer link.Close()
-		flags = append(flags, flag)
-	}
-	defer l.stopFrom(len(l.processes)) // The proxy's sessions would keep the database from being dropped.
-	proxy, err := l.serve(l.tdscache, b.monitorDSN(database), flags...)
+	defer l.stopFrom(len(l.processes))
+	proxy, err := l.startProxy(build, b.far, database, writer)
 	if err != nil {
 		return run, outcome, err
 	}
-	admin, err := tdstest.Connect(proxy, b.admin(database))
+	err = l.profiled(func() (err error) {
+		run, err = b.play(day, writer, proxy.address, database, b.viewers)
+		return err
+	})
+	if err != nil {
+		return run, outcome, err
+	}
+	admin, err := tdstest.Connect(proxy.address, b.admin(database))
 	if err != nil {
 		return run, outcome, err
 	}
 	defer admin.Close()
-	if _, err := workday.Run(admin, enableCaching); err != nil {
-		return run, outcome, err
-	}
-	const startWithin = 20 * time.Second
-	ready, err := workday.AwaitTableSources(writer, admin, startWithin)
-	if err != nil {
-		return run, outcome, err
-	}
-	if !ready {
-		fmt.Printf("\nAfter %v, the proxy still keeps no result across an unrelated write.\n", startWithin)
-	}
-	if run, err = b.play(writer, proxy, database, b.viewers); err != nil {
-		return run, outcome, err
-	}
 	outcome, err = workday.Compare(run.queries, direct.queries, admin)
 	return run, outcome, err
 }
 
 // play leaves the logins out of the CPU time, since they cost the same with and without a proxy.
-func (b *dayBackend) play(writer *tdstest.Conn, address, database string, logins []tdstest.Options) (dayRun, error) {
+func (b *backend) play(day workday.Day, writer *tdstest.Conn, address, database string, logins []tdstest.Options) (dayRun, error) {
 	var viewers []*tdstest.Conn
 	for _, login := range logins {
 		login.Database = database
@@ -118,15 +98,12 @@ func (b *dayBackend) play(writer *tdstest.Conn, address, database string, logins
 		viewers = append(viewers, viewer)
 	}
 	before := cpuTime(b.process)
-	queries, err := benchDay.Play(writer, viewers...)
+	queries, err := day.Play(writer, viewers...)
 	return dayRun{queries, cpuTime(b.process) - before}, err
 }
 
-func (b *dayBackend) cpuOf(run dayRun) string {
-	if b.process == 0 {
-		return "needs -backend-pid"
-	}
-	return fmt.Sprintf("%.1f s", run.backendCPU.Seconds())
+func (b *backend) cpuOf(run dayRun) string {
+	return b.cpuCell("%.2f s", run.backendCPU.Seconds())
 }
 
 // waits gives three cells of a table: the median, p99 and the sum.
@@ -142,8 +119,7 @@ func (r dayRun) waits() string {
 
 // report fails if an answer was wrong. A miss only costs time.
 func report(o workday.Outcome) error {
-	fmt.Printf("\n%d hits, where the ideal is %d of the %d cacheable queries. %d answers differ from a direct connection's.\n",
-		o.Hits, o.HitsDue, o.Cacheable, len(o.Different))
+	fmt.Printf("\nOf the %d cacheable queries, %d can hit: all but the first of each, and the first after a load of its tables.\n", o.Cacheable, o.HitsDue)
 	byReason := map[string][]string{}
 	for _, miss := range o.Missed {
 		byReason[miss.Reason] = append(byReason[miss.Reason], miss.Query)

@@ -10,6 +10,7 @@ import (
 	"github.com/tdscache/tdscache/internal/backend/catalog"
 	"github.com/tdscache/tdscache/internal/backend/dsn"
 	"github.com/tdscache/tdscache/internal/testrig/tdstest"
+	"github.com/tdscache/tdscache/internal/testrig/workday"
 	"github.com/tdscache/tdscache/tds"
 )
 
@@ -36,7 +37,7 @@ func (l *lab) stage(rows int) (s stage, err error) {
 			return s, err
 		}
 	}
-	if !s.hit.HasMessage("Result set cache was used") {
+	if !workday.IsHit(s.hit) {
 		return s, errors.New("the query does not hit")
 	}
 	s.floor, err = l.floor(s.hit.Raw)

@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -21,36 +22,57 @@ type lab struct {
 	ctx       context.Context
 	dir       string
 	tdscache  string
-	warehouse string // the backend's address
-	processes []*exec.Cmd
+	builds    []build // tdscache, and then any baseline
+	warehouse string  // its address; empty with a real server
+	backend   *backend
+	processes []*process
+
+	section  string // the one that is running
+	profiles int    // written in this section
 }
 
-func openLab(ctx context.Context) (l *lab, err error) {
-	l = &lab{ctx: ctx, tdscache: *program, warehouse: freeAddress()}
-	if l.dir, err = os.MkdirTemp("", "tdscache-bench"); err != nil {
+type process struct {
+	*exec.Cmd
+	profiler string // the address that takes its CPU profile, if it has one
+}
+
+func openLab(ctx context.Context) (*lab, error) {
+	dir, err := os.MkdirTemp("", "tdscache-bench")
+	if err != nil {
 		return nil, err
 	}
-	err = os.Chmod(l.dir, 0o711) // PostgreSQL may run as another user
-	if err == nil && l.tdscache == "" {
-		l.tdscache = filepath.Join(l.dir, "tdscache")
-		err = finish(exec.CommandContext(ctx, "go", "build", "-o", l.tdscache, "github.com/tdscache/tdscache/cmd/tdscache"))
-	}
-	if err == nil {
-		unused := freeAddress() // the demo's own proxy, which answers once the rows are there
-		_, err = l.start(unused, exec.Command(l.tdscache, "demo", "--backend-listen", l.warehouse, "--listen", unused, "--http", "", "--data-dir", l.newDir()))
-		if err == nil {
-			_, err = once(unused, "SELECT 1")
+	l := &lab{ctx: ctx, dir: dir}
+	for _, step := range []func() error{l.openToPostgres, l.findBuilds, l.startWarehouse, l.openBackend} {
+		err := step()
+		if err != nil {
+			return nil, errors.Join(err, l.close())
 		}
 	}
-	if err != nil {
-		l.close()
-	}
-	return l, err
+	return l, nil
 }
 
-func (l *lab) close() {
+// openToPostgres lets PostgreSQL reach its folder when it runs as another user.
+func (l *lab) openToPostgres() error { return os.Chmod(l.dir, 0o711) }
+
+func (l *lab) startWarehouse() error {
+	if realServer != "" {
+		return nil
+	}
+	l.warehouse = freeAddress()
+	unused := freeAddress() // the demo's own proxy, which answers once the rows are there
+	_, err := l.start(unused, exec.Command(l.tdscache, "demo", "--backend-listen", l.warehouse, "--listen", unused, "--http", "", "--data-dir", l.newDir()))
+	if err == nil {
+		_, err = once(unused, "SELECT 1")
+	}
+	return err
+}
+
+func (l *lab) close() (err error) {
+	if l.backend != nil {
+		err = l.backend.close()
+	}
 	l.stopFrom(0)
-	os.RemoveAll(l.dir)
+	return errors.Join(err, os.RemoveAll(l.dir))
 }
 
 func (l *lab) stopFrom(first int) {
@@ -98,7 +120,7 @@ func (l *lab) start(address string, command *exec.Cmd) (string, error) {
 	if err := command.Start(); err != nil {
 		return "", err
 	}
-	l.processes = append(l.processes, command)
+	l.processes = append(l.processes, &process{Cmd: command})
 	for deadline := time.Now().Add(20 * time.Second); time.Now().Before(deadline) && l.ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
 		if conn, err := net.Dial("tcp", address); err == nil {
 			return address, conn.Close()
@@ -120,7 +142,17 @@ func (l *lab) proxy(backend string, flags ...string) (string, error) {
 func (l *lab) serve(binary, dsn string, flags ...string) (string, error) {
 	address := freeAddress()
 	args := []string{"serve", "--backend", dsn, "--listen", address, "--http", "127.0.0.1:0", "--data-dir", l.newDir()}
-	return l.start(address, exec.Command(binary, append(args, flags...)...))
+	command := exec.Command(binary, append(args, flags...)...)
+	if *profileDir == "" || binary != l.tdscache {
+		return l.start(address, command)
+	}
+	profiler := freeAddress()
+	command.Env = append(os.Environ(), "BENCH_PROFILER="+profiler)
+	_, err := l.start(address, command)
+	if err == nil {
+		l.processes[len(l.processes)-1].profiler = profiler
+	}
+	return address, err
 }
 
 // latestProcess is the id of the server that was started last.

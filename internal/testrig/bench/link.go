@@ -5,38 +5,75 @@ package main
 import (
 	"bytes"
 	"net"
+	"sync/atomic"
 	"time"
+
+	"github.com/tdscache/tdscache/tds"
 )
 
-// linkRoundTrip is what a link adds to a request and its reply together.
-const linkRoundTrip = 2 * time.Millisecond
+// usualRoundTrip is what the link adds to a request and its reply together.
+const usualRoundTrip = 2 * time.Millisecond
 
-// startLink relays connections to a server as a network would: late, but at full speed.
-func startLink(server string) (net.Listener, error) {
+// The link holds a request that has slowMark in its text for slowLength. That stands for a slow
+// query on a server with cores to spare: four real ones would queue for this machine's.
+const (
+	slowMark   = "held_by_the_link"
+	slowLength = 400 * time.Millisecond
+)
+
+var slowMarkOnWire = tds.AppendText(nil, slowMark)
+
+// link relays connections to servers as a network would: late, but at full speed.
+type link struct {
+	roundTrip atomic.Int64
+	listeners []net.Listener
+}
+
+func newLink() *link {
+	k := &link{}
+	k.setRoundTrip(usualRoundTrip)
+	return k
+}
+
+func (k *link) setRoundTrip(d time.Duration) { k.roundTrip.Store(int64(d)) }
+
+func (k *link) close() {
+	for _, listener := range k.listeners {
+		listener.Close()
+	}
+}
+
+// to returns an address that leads over the link to a server.
+func (k *link) to(server string) (string, error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
-		return nil, err
+		return "", err
 	}
+	k.listeners = append(k.listeners, listener)
 	go func() {
 		for {
-			near, err := listener.Accept()
+			client, err := listener.Accept()
 			if err != nil {
 				return
 			}
-			far, err := net.Dial("tcp", server)
-			if err != nil {
-				near.Close()
-				continue
-			}
-			go relayLate(far, near)
-			go relayLate(near, far)
+			go k.connect(client, server)
 		}
 	}()
-	return listener, nil
+	return listener.Addr().String(), nil
 }
 
-// relayLate goes on reading while earlier bytes wait, so that the delays of a long reply's packets overlap.
-func relayLate(to, from net.Conn) {
+func (k *link) connect(client net.Conn, server string) {
+	conn, err := net.Dial("tcp", server)
+	if err != nil {
+		client.Close()
+		return
+	}
+	go k.relay(conn, client, func(request []byte) bool { return bytes.Contains(request, slowMarkOnWire) })
+	k.relay(client, conn, func([]byte) bool { return false })
+}
+
+// relay goes on reading while earlier bytes wait, so that the delays of a long reply's packets overlap.
+func (k *link) relay(to, from net.Conn, isSlow func([]byte) bool) {
 	type chunk struct {
 		data []byte
 		due  time.Time
@@ -50,13 +87,18 @@ func relayLate(to, from net.Conn) {
 			if err != nil {
 				return
 			}
-			inFlight <- chunk{bytes.Clone(buffer[:n]), time.Now().Add(linkRoundTrip / 2)}
+			delay := time.Duration(k.roundTrip.Load()) / 2
+			if isSlow(buffer[:n]) {
+				delay += slowLength
+			}
+			inFlight <- chunk{bytes.Clone(buffer[:n]), time.Now().Add(delay)}
 		}
 	}()
 	defer to.Close()
 	for c := range inFlight {
 		time.Sleep(time.Until(c.due))
-		if _, err := to.Write(c.data); err != nil {
+		_, err := to.Write(c.data)
+		if err != nil {
 			from.Close() // This ends the reader, and with it the loop.
 		}
 	}

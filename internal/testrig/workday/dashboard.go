@@ -43,7 +43,8 @@ func insertVisits(first, last int) string {
 	return fmt.Sprintf("INSERT INTO dbo.visits SELECT n, n %% 20 + 1, n %% 47 + 1 FROM GENERATE_SERIES(%d, %d) AS g(n)", first, last)
 }
 
-const unrelatedWrite = "INSERT INTO dbo.audit_log (event) VALUES (N'A page was shown')"
+// UnrelatedWrite changes a table that no query reads.
+const UnrelatedWrite = "INSERT INTO dbo.audit_log (event) VALUES (N'A page was shown')"
 
 // load returns the day's nth load, counted from 0, and the table that it writes. It changes the answer of every tile on that table.
 func load(n, rows int) (table, batch string) {

@@ -47,7 +47,7 @@ func (d Day) Play(writer *tdstest.Conn, viewers ...*tdstest.Conn) ([]Query, erro
 			}
 		}
 		for i, tile := range tiles {
-			if _, err := Run(writer, unrelatedWrite); err != nil {
+			if _, err := Run(writer, UnrelatedWrite); err != nil {
 				return nil, err
 			}
 			if len(viewers) == 0 {
@@ -60,7 +60,7 @@ func (d Day) Play(writer *tdstest.Conn, viewers ...*tdstest.Conn) ([]Query, erro
 			}
 			queries = append(queries, Query{
 				Wait: time.Since(sent), Showing: showing, Tile: tile.name, Cacheable: tile.tables != nil, HitDue: current[i],
-				Hit: isHit(reply), Answer: fmt.Sprint(reply.Results[0].Columns, "\n", reply.Text()),
+				Hit: IsHit(reply), Answer: fmt.Sprint(reply.Results[0].Columns, "\n", reply.Text()),
 			})
 			current[i] = tile.tables != nil
 		}
@@ -84,7 +84,11 @@ func Run(conn *tdstest.Conn, text string, params ...tds.Param) (reply tdstest.Re
 	return reply, nil
 }
 
-func isHit(reply tdstest.Reply) bool { return reply.HasMessage("Result set cache was used") }
+// HitMessage is what the proxy adds to a reply from the cache.
+const HitMessage = "Result set cache was used"
+
+// IsHit reports whether a reply came from the cache.
+func IsHit(reply tdstest.Reply) bool { return reply.HasMessage(HitMessage) }
 
 // AwaitTableSources reports whether, within the time, the proxy comes to keep a result across
 // an unrelated write. It cannot before it has proven the counters or opened the change stream,
@@ -92,10 +96,10 @@ func isHit(reply tdstest.Reply) bool { return reply.HasMessage("Result set cache
 func AwaitTableSources(writer, proxied *tdstest.Conn, within time.Duration) (bool, error) {
 	const query = "SELECT COUNT(*) FROM dbo.orders o JOIN dbo.visits v ON v.id = o.id WHERE o.id = 1"
 	for deadline := time.Now().Add(within); time.Now().Before(deadline); time.Sleep(100 * time.Millisecond) {
-		if _, err := Run(writer, unrelatedWrite); err != nil {
+		if _, err := Run(writer, UnrelatedWrite); err != nil {
 			return false, err
 		}
-		if reply, err := Run(proxied, query); err != nil || isHit(reply) {
+		if reply, err := Run(proxied, query); err != nil || IsHit(reply) {
 			return err == nil, err
 		}
 	}
