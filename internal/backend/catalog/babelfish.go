@@ -165,7 +165,7 @@ WHERE g.tgrelid IN ({ids}) AND (k.confdeltype NOT IN ('a', 'r') OR k.confupdtype
 const babelfishTables = `SELECT CAST(c.oid AS int), e.orig_name, c.relname, 0, 0, ` + babelfishRows + `
 FROM pg_catalog.pg_class AS c JOIN pg_catalog.pg_namespace AS n ON n.oid = c.relnamespace
 JOIN sys.babelfish_namespace_ext AS e ON e.nspname = n.nspname AND e.dbid = DB_ID()
-WHERE c.relkind = 'r' AND CAST(c.relname AS text) NOT LIKE '@%' ORDER BY e.orig_name, c.relname`
+WHERE c.relkind IN ('r', 'p') AND CAST(c.relname AS text) NOT LIKE '@%' ORDER BY e.orig_name, c.relname`
 
 // A packed query names no table, so it opens no implicit transaction.
 const babelfishScope = `SET ROWCOUNT 0; `

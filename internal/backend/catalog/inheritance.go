@@ -1,6 +1,12 @@
 package catalog
 
-import "github.com/tdscache/tdscache/eligibility"
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/tdscache/tdscache/eligibility"
+)
 
 // A query of a partitioned or inherited table reads its children too, so they are its references.
 // Queries already leave out a partition that is being detached.
@@ -27,6 +33,41 @@ func (g graph) addChildrenToSizes() (children map[int64]bool) {
 		sum(n)
 	}
 	return children
+}
+
+// readChildren finds which of the surveyed tables inherit from which, and sizes them as Describe does.
+func (s *Survey) readChildren(ctx context.Context, c *conn) error {
+	if !c.traits.tablesInherit || len(s.Tables) == 0 {
+		return nil
+	}
+	g := graph{}
+	for _, t := range s.Tables {
+		g[t.ID] = &node{Object: eligibility.Object{ID: t.ID, Schema: t.Schema, Name: t.Name, Kind: eligibility.Table}, size: t.size}
+	}
+	r := c.read(ctx, forIDs(babelfishChildren, slices.Sorted(maps.Keys(g))))
+	g.readReferences(r)
+	for _, n := range g {
+		// A child may be a foreign table, or lie outside the database's schemas.
+		n.references = slices.DeleteFunc(n.references, func(id int64) bool { return g[id] == nil })
+	}
+	g.addChildrenToSizes()
+	for i := range s.Tables {
+		s.Tables[i].size = g[s.Tables[i].ID].size
+	}
+	s.family = g
+	return r.end()
+}
+
+// WithChildren returns what a query of a table reads: the table, and its partitions or heirs at any depth.
+func (s Survey) WithChildren(table Table) []Table {
+	tables := []Table{table}
+	if parent := s.family[table.ID]; parent != nil {
+		for _, id := range parent.references {
+			child := s.family[id]
+			tables = append(tables, s.WithChildren(Table{ID: id, Schema: child.Schema, Name: child.Name})...)
+		}
+	}
+	return tables
 }
 
 func (s size) plus(other size) size {

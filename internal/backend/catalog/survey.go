@@ -19,6 +19,8 @@ type Survey struct {
 	CanTrack, Tracking bool
 	// Tables are the user tables that the monitor can see, by name.
 	Tables []SurveyedTable
+
+	family graph // nil unless tables inherit
 }
 
 // A SurveyedTable is one table of a Survey.
@@ -61,6 +63,9 @@ func (d *Database) Survey(ctx context.Context, rowsWanted int64) (Survey, error)
 			s.Tables = append(s.Tables, t)
 		}
 		if err := r.end(); err != nil {
+			return Survey{}, err
+		}
+		if err := s.readChildren(ctx, c); err != nil {
 			return Survey{}, err
 		}
 		for i := range s.Tables {

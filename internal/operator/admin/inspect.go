@@ -33,11 +33,12 @@ func (c checker) inspect(ctx context.Context, report *DatabaseReport) error {
 	report.Grants, report.ServerGrant = survey.MissingGrants, tokens.MissingGrant
 	usesTracking := c.own.Changes == invalidation.Auto || c.own.Changes == invalidation.ChangeTracking
 	var large []catalog.Table
+	isLarge := largeTables(survey, c.own.Policy.MinTableRows)
 	for _, table := range survey.Tables {
 		if usesTracking && table.TrackingEnabled && !table.Tracked && !table.HasText {
 			report.Grants = append(report.Grants, grantStatement(survey.User, trackingPermissions, table.String()))
 		}
-		if table.Rows < 0 || table.Rows >= c.own.Policy.MinTableRows {
+		if isLarge[table.ID] {
 			large = append(large, table.Table)
 			report.Tables = append(report.Tables, TableReport{Name: table.String(), Rows: table.Rows})
 		}
@@ -57,13 +58,26 @@ func (c checker) inspect(ctx context.Context, report *DatabaseReport) error {
 			table.Source, table.Moves = choice.Source.String(), seen.tableMoves[i]
 		}
 	}
-	report.LogMoves, report.Intervals, report.Freshness = seen.logMoves, intervals, c.freshness(tokens, seen.choices)
+	report.LogMoves, report.Intervals, report.Freshness = seen.logMoves, intervals, c.freshness(tokens, survey, seen.choices)
 	if db.IsLakehouse() {
 		report.Freshness = catalog.LakehouseAdvice + "; a result may be as old as that"
 		return nil
 	}
 	report.Verdicts = c.verdicts(*report, survey, seen.interval)
 	return nil
+}
+
+// largeTables includes the partitions of a large table, however small, because its queries rest on their sources too.
+func largeTables(survey catalog.Survey, minRows int64) map[int64]bool {
+	large := map[int64]bool{}
+	for _, table := range survey.Tables {
+		if table.Rows < 0 || table.Rows >= minRows {
+			for _, read := range survey.WithChildren(table.Table) {
+				large[read.ID] = true
+			}
+		}
+	}
+	return large
 }
 
 // movement counts the intervals in which each token moved.
@@ -116,7 +130,7 @@ func sample(ctx context.Context, db *scope.Database, tables []catalog.Table) (to
 	return r.Tokens().Data, choices, nil
 }
 
-func (c checker) freshness(tokens invalidation.Tokens, choices []scope.Choice) string {
+func (c checker) freshness(tokens invalidation.Tokens, survey catalog.Survey, choices []scope.Choice) string {
 	promise := "never stale"
 	if c.own.MaxStaleness > 0 {
 		promise = "at most " + c.own.MaxStaleness.String() + " stale"
@@ -124,6 +138,7 @@ func (c checker) freshness(tokens invalidation.Tokens, choices []scope.Choice) s
 	uses := func(source invalidation.Source) bool {
 		return c.own.Changes == source || slices.ContainsFunc(choices, func(choice scope.Choice) bool { return choice.Source == source })
 	}
+	needsTracking := tokens.Data == "" || c.own.Changes == invalidation.ChangeTracking
 	switch {
 	case uses(invalidation.VersionTable):
 		return promise + " if every job raises its version; any other write, TRUNCATE, SWITCH or bulk load to a table of the version table is NOT noticed"
@@ -133,9 +148,9 @@ func (c checker) freshness(tokens invalidation.Tokens, choices []scope.Choice) s
 		return promise + " if check --prove passes: that counters notice every write, TRUNCATE, SWITCH and bulk load is not documented"
 	case uses(invalidation.Counters):
 		return promise + "; the counters have passed a proof on this server, though Microsoft does not document when they move"
-	case tokens.Data == "" && c.own.Changes == invalidation.Log:
+	case tokens.Data == "" && c.own.Changes == invalidation.Log, needsTracking && !offersTracking(survey):
 		return "nothing is cached"
-	case tokens.Data == "", c.own.Changes == invalidation.ChangeTracking:
+	case needsTracking:
 		return "only tables with Change Tracking are cached, and are " + promise + "; TRUNCATE and bulk load are noticed, and SWITCH is forbidden"
 	}
 	return promise + "; every write, TRUNCATE, SWITCH and bulk load is noticed"

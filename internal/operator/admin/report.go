@@ -32,7 +32,7 @@ type DatabaseReport struct {
 	// LogMoves is the number of Intervals in which the database-wide token moved.
 	LogMoves  int `json:"log_moves"`
 	Intervals int `json:"intervals"`
-	// Tables are those that are large, or of unknown size.
+	// Tables are those that are large or of unknown size, and their partitions.
 	Tables []TableReport `json:"tables,omitempty"`
 	// Verdicts name the tables on which few hits or none are to be expected.
 	Verdicts []Verdict `json:"verdicts,omitempty"`

@@ -133,3 +133,37 @@ func TestALakehouseIsFollowedOnlyByTheProxyWithATTL(t *testing.T) {
 		t.Errorf("error = %v", err)
 	}
 }
+
+func TestAPartitionedTableIsCheckedAndTrackedWithItsPartitions(t *testing.T) {
+	b := testbed.NewBackend(t)
+	// No partition is large enough by itself.
+	b.Postgres(t).Exec(`CREATE TABLE events (n int) PARTITION BY RANGE (n);
+		CREATE TABLE low PARTITION OF events FOR VALUES FROM (0) TO (6);
+		CREATE TABLE high PARTITION OF events FOR VALUES FROM (6) TO (100) PARTITION BY RANGE (n);
+		CREATE TABLE middle PARTITION OF high FOR VALUES FROM (6) TO (20);
+		CREATE TABLE small (n int);
+		INSERT INTO events SELECT generate_series(0, 11)`)
+	backend := backendOf(t, b)
+	_, do, _ := track(t, backend, TrackOptions{Tables: []string{"events"}})
+	b.Exec(t, do...)
+	equal(t, "sources", sources(check(t, backend, b.Database, CheckOptions{Proxy: under(invalidation.VersionTable)})),
+		[]string{"[dbo].[events] version-table", "[dbo].[high] version-table", "[dbo].[low] version-table", "[dbo].[middle] version-table"})
+}
+
+func TestChangeTrackingIsNotAdvisedWhereThereIsNone(t *testing.T) {
+	b := testbed.NewEmbedded(t)
+	b.Sample(t)
+	onFabric := check(t, backendOf(t, b, asFabric(t, b, "DataWarehouse")), b.Database, CheckOptions{})
+	equal(t, "freshness on Fabric", onFabric.Freshness, "nothing is cached")
+	contains(t, fmt.Sprint(onFabric.Verdicts), "expect no hits on this table", "--version-table")
+
+	inTempdb := check(t, backendOf(t, b), "tempdb", CheckOptions{})
+	equal(t, "freshness in tempdb", inTempdb.Freshness, "nothing is cached")
+	contains(t, inTempdb.LogUnavailable, "does not flush the log")
+
+	b.Exec(t, "USE master", "CREATE TABLE dbo.t (id int NOT NULL PRIMARY KEY)")
+	text, _, _ := track(t, backendOf(t, b), TrackOptions{Tables: []string{"master.dbo.t"}})
+	if strings.Contains(text, "ENABLE CHANGE_TRACKING") || !strings.Contains(text, versionTable) {
+		t.Errorf("the script for a system database:\n%s", text)
+	}
+}

@@ -95,7 +95,12 @@ func parseTables(options TrackOptions) (database string, names []tsql.ObjectName
 
 // canTrack leaves out tables with text, since Change Tracking does not see UPDATETEXT.
 func canTrack(survey catalog.Survey, table catalog.SurveyedTable) bool {
-	return survey.CanTrack && table.HasPrimaryKey && !table.HasText
+	return offersTracking(survey) && table.HasPrimaryKey && !table.HasText
+}
+
+// offersTracking is false in a system database, where SQL Server refuses Change Tracking with error 5090.
+func offersTracking(survey catalog.Survey) bool {
+	return survey.CanTrack && !slices.Contains(systemDatabases, survey.Database)
 }
 
 // findTables returns the tables that the names stand for, each once.
@@ -107,7 +112,7 @@ func findTables(ctx context.Context, db *catalog.Database, survey catalog.Survey
 			return nil, err
 		}
 		for _, table := range survey.Tables {
-			objects[catalog.Ref{ID: table.ID, Schema: table.Schema, Name: table.Name}] = []catalog.Table{table.Table}
+			objects[catalog.Ref{ID: table.ID, Schema: table.Schema, Name: table.Name}] = survey.WithChildren(table.Table)
 		}
 		object, err := findObject(slices.Collect(maps.Keys(objects)), name, survey.Database)
 		if err != nil {
