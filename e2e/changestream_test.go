@@ -3,8 +3,6 @@ package e2e
 import (
 	"fmt"
 	"net/url"
-	"os"
-	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -291,45 +289,80 @@ func TestChangeStreamOnPartitions(t *testing.T) {
 
 func TestChangeStreamFromAnotherDatabase(t *testing.T) {
 	b := testbed.NewBackend(t)
-	address, err := url.Parse(b.PostgresURL(t))
-	if err != nil {
-		t.Fatal("TDSCACHE_TEST_POSTGRES is not a URL")
-	}
+	address := b.StreamRole(t)
 	address.Path = "/postgres"
-	file := filepath.Join(t.TempDir(), "stream")
-	if err := os.WriteFile(file, []byte(address.String()+"\r\n"), 0o600); err != nil {
-		t.Fatal(err)
-	}
 	b.Sample(t)
-	bed := b.Bed(t, "--change-stream-file", file)
+	bed := b.Bed(t, "--change-stream-file", writeFile(t, "stream", address.String()+"\r\n"))
 	bed.AwaitStream(t, 1)
 	s := bed.Session(t)
 	s.Warm(testbed.Total)
 	s.Direct.Exec(testbed.Raise)
 	s.Warm(testbed.Total)
 	bed.Await(t, "another server or database")
-	if password, _ := address.User.Password(); password != "" && strings.Contains(bed.Log(), password) {
-		t.Error("the log holds the password")
+	hidesPassword(t, address, bed.Log())
+}
+
+func hidesPassword(t *testing.T, address *url.URL, texts ...string) {
+	t.Helper()
+	password, _ := address.User.Password()
+	for _, text := range texts {
+		if strings.Contains(text, password) {
+			t.Errorf("the password is in:\n%s", text)
+		}
 	}
 }
 
-func TestCheckAndExplainWithChangeStream(t *testing.T) {
+// One config file serves every command, and both logins have only the documented rights.
+func TestChangeStreamAsDocumented(t *testing.T) {
+	const events = "SELECT SUM(n) AS total FROM dbo.events"
 	b := testbed.NewBackend(t)
-	stream := "--change-stream=" + b.PostgresURL(t)
+	address, postgres := b.StreamRole(t), b.Postgres(t)
 	b.Sample(t)
-	b.Postgres(t).Exec("ALTER TABLE sales SET UNLOGGED")
-	for _, c := range []struct{ args, want []string }{
-		{[]string{"check", "--watch=100ms"}, []string{`stores.*change-stream`, `sales.* log`, `unlogged`}},
-		{[]string{"explain", testbed.Stores}, []string{`stores.*change-stream`}},
-	} {
-		p := testbed.Launch(t, append(c.args, stream, "--backend", b.DSN(), "--database", b.Database, "--min-table-rows=0")...)
-		if code := p.ExitCode(t); code != 0 {
-			t.Fatalf("%s: exit code %d", c.args[0], code)
-		}
-		for _, pattern := range c.want {
-			p.Await(t, pattern)
-		}
+	b.Exec(t, "CREATE TABLE dbo.audit (n int)")
+	postgres.Exec(`CREATE UNLOGGED TABLE scratch AS SELECT generate_series(1, 20) AS n;
+		CREATE TABLE events (n int) PARTITION BY RANGE (n);
+		CREATE TABLE low PARTITION OF events FOR VALUES FROM (0) TO (10);
+		CREATE TABLE high PARTITION OF events FOR VALUES FROM (10) TO (100);
+		INSERT INTO events SELECT generate_series(0, 19);
+		ANALYZE sales, stores, audit, scratch, events`)
+	monitor := documentedMonitor(t, b)
+	config := writeFile(t, "tdscache.yaml", fmt.Sprintf("change-stream: %s\nmin-table-rows: 15\nlog-level: debug\n", address))
+	run := func(args ...string) string {
+		printed := output(t, append(args, "--config", config, "--backend", b.DSN(monitor), "--database", b.Database)...)
+		hidesPassword(t, address, printed)
+		return strings.Join(strings.Fields(printed), " ")
 	}
+	contains(t, run("check", "--watch=100ms"), "[sales] 20 change-stream", "[events] 20 change-stream", "[low] unknown change-stream", "[scratch] 20 log", "unlogged")
+	contains(t, run("explain", total), "Cacheable in", "dbo.sales change-stream")
+	contains(t, run("explain", events), "Cacheable in", "dbo.low change-stream", "dbo.high change-stream")
+
+	p := b.Serve(t, monitor, "--config", config)
+	p.Enable(t)
+	p.AwaitStream(t, 1)
+	s := &streamed{Session: p.Session(t), t: t}
+	for query, write := range map[string]string{total: raise, events: "INSERT INTO dbo.events VALUES (1)"} {
+		s.recovers(query)
+		s.Direct.Exec(testbed.Asynchronously(write))
+		s.refills(query)
+	}
+	_, page := p.Get(t, "/api/dashboard")
+	_, metrics := p.Get(t, "/metrics")
+	contains(t, page, "change-stream")
+	hidesPassword(t, address, p.Log(), page, metrics)
+}
+
+func TestCheckNamesTheChangeStreamAsTheCure(t *testing.T) {
+	b := testbed.NewBackend(t)
+	address := b.StreamRole(t)
+	b.Sample(t)
+	check := []string{"check", "--watch=100ms", "--backend", b.DSN(), "--database", b.Database, "--min-table-rows=0"}
+	contains(t, output(t, check...), "on these 2 tables", "Cure: start the proxy with --change-stream")
+	contains(t, output(t, append(check, "--change-stream", address.String())...), "Verdict: expect hits on every table above")
+
+	address.Path = "/nowhere"
+	printed := output(t, append(check, "--change-stream", address.String())...)
+	contains(t, printed, `database "nowhere" does not exist`, "Cure: remove what keeps the change stream from them")
+	hidesPassword(t, address, printed)
 }
 
 // This needs no Babelfish.
@@ -358,7 +391,7 @@ func TestChangeStreamThatCannotBeUsed(t *testing.T) {
 func TestStormWithChangeStream(t *testing.T) {
 	b := testbed.NewBackend(t)
 	storm := testbed.Storm{
-		Seed: *stormSeed, Reads: *stormReads, ReadsPerWrite: *stormPace,
+		Seed: *stormSeed, Reads: *stormReads, Writes: *stormWrites, ReadsPerWrite: *stormPace,
 		Source: testbed.Auto, Stream: b.StreamRelay(t), Bystander: true,
 	}
 	bed := b.Bed(t, storm.Prepare(t, b)...)

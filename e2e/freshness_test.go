@@ -15,6 +15,8 @@ var (
 	stormSeed  = flag.Uint64("storm.seed", 1, "seed of TestStorm")
 	stormPace  = flag.Int64("storm.pace", 0, "reads for each write of one writer in TestStorm")
 	stormReads = flag.Int64("storm.reads", 4000, "reads in each case of TestStorm")
+
+	stormWrites = flag.Int64("storm.writes", 0, "the fewest writes in a storm beside unrelated writers")
 )
 
 // unaided sources need no help from the writer.

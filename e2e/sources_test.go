@@ -148,7 +148,7 @@ func TestDirtyReadsHitBesideWritesElsewhere(t *testing.T) {
 func TestStormOnCountersBesideOtherWriters(t *testing.T) {
 	b := testbed.NewBackend(t)
 	b.Need(t, testbed.Counters)
-	storm := testbed.Storm{Source: testbed.Auto, Seed: *stormSeed, Reads: *stormReads, ReadsPerWrite: *stormPace}
+	storm := testbed.Storm{Source: testbed.Auto, Seed: *stormSeed, Reads: *stormReads, Writes: *stormWrites, ReadsPerWrite: *stormPace}
 	bed := b.Bed(t, storm.Prepare(t, b)...)
 	b.Exec(t, createAudit)
 	ctx, stop := context.WithCancel(t.Context())

@@ -2,8 +2,10 @@ package testbed
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"net"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -69,11 +71,25 @@ func freePort(t testing.TB) int {
 // PostgresURL is the URL of Babelfish's PostgreSQL port. Without one the test is skipped.
 func (b *Backend) PostgresURL(t testing.TB) string {
 	t.Helper()
-	url := os.Getenv("TDSCACHE_TEST_POSTGRES")
-	if b.Platform != Babelfish || url == "" {
+	address := os.Getenv("TDSCACHE_TEST_POSTGRES")
+	if b.Platform != Babelfish || address == "" {
 		t.Skip("this needs Babelfish, and the URL of its PostgreSQL port in TDSCACHE_TEST_POSTGRES")
 	}
-	return url
+	return address
+}
+
+// StreamRole makes the role of docs/change-stream.md until the test ends, and returns its URL.
+func (b *Backend) StreamRole(t testing.TB) *url.URL {
+	t.Helper()
+	address, err := url.Parse(b.PostgresURL(t))
+	if err != nil {
+		t.Fatal("TDSCACHE_TEST_POSTGRES is not a URL") // the error would repeat the password
+	}
+	admin, name, password := ConnectPostgres(t, address.String()), unique("tdscache_stream"), rand.Text()
+	admin.Exec("CREATE ROLE " + name + " LOGIN REPLICATION PASSWORD '" + password + "'")
+	t.Cleanup(func() { admin.Exec("DROP ROLE " + name) })
+	address.User = url.UserPassword(name, password)
+	return address
 }
 
 // Asynchronously returns a batch for Babelfish that commits a write without flushing the log.
@@ -88,9 +104,9 @@ type PostgresConn struct {
 }
 
 // ConnectPostgres logs in until the test ends.
-func ConnectPostgres(t testing.TB, url string) *PostgresConn {
+func ConnectPostgres(t testing.TB, address string) *PostgresConn {
 	t.Helper()
-	conn, err := pgconn.Connect(t.Context(), url)
+	conn, err := pgconn.Connect(t.Context(), address)
 	must(t, err)
 	t.Cleanup(func() { _ = conn.Close(context.Background()) })
 	return &PostgresConn{t, conn}

@@ -23,9 +23,10 @@ const (
 // their connections, and monitors are cut off. Each table holds one number that
 // only rises, so a read can be judged against what was known when it began.
 type Storm struct {
-	Seed   uint64
-	Reads  int64
-	Source Source
+	Seed uint64
+	// The storm lasts until it has made both so many reads and so many writes.
+	Reads, Writes int64
+	Source        Source
 	// ReadsPerWrite paces each writer by the readers, so that the share of hits does not depend on the machine. Zero is 150.
 	ReadsPerWrite int64
 	// Bystander adds a writer of a table that nobody reads, at four times the pace of the others.

@@ -54,5 +54,5 @@ func (s *tempest) mortalReader(m *Mortal, random *rand.Rand) error {
 }
 
 func (s *tempest) goesOn() bool {
-	return s.ctx.Err() == nil && (s.reads.Load() < s.Reads || s.disturbing.Load())
+	return s.ctx.Err() == nil && (s.reads.Load() < s.Reads || s.writes.Load() < s.Writes || s.disturbing.Load())
 }
