@@ -123,6 +123,9 @@ func (s *script) queryInsights(step *commands.Step) error {
 	}
 	asker := insights.Viewer{Login: viewer.Login, AllRowsOf: viewer.AllRowsOf}
 	if viewer.Login != "" {
+		if err := s.learnReader(); err != nil {
+			return err
+		}
 		asker.Session = s.ch.history
 	}
 	ctx, cancel := context.WithCancel(s.ch.server.ctx)
@@ -133,6 +136,7 @@ func (s *script) queryInsights(step *commands.Step) error {
 	go func() {
 		defer close(done)
 		defer s.ch.server.recoverInto(&err)
+		s.ch.server.settleLogins(ctx)
 		tokens, count, err = s.ch.server.history.Query(ctx, asker, query)
 	}()
 	interrupted := s.ch.await(done, nil)

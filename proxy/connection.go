@@ -50,6 +50,7 @@ func (s *Server) newConnection(l *login.Session) *connection {
 	}
 	c.packetSize.Store(int32(l.PacketSize))
 	c.planned = planner.Client{State: c.state, Wire: append([]byte(s.backend.String()+"\x00"), l.Wire...), Login: l.User, Application: l.App}
+	c.lookUpLogin()
 	if s.config.HitMessage {
 		c.hitInfo = tds.Message{State: 1, Text: "Result set cache was used"}.Append(nil, l.Dialect)
 	}

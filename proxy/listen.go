@@ -102,6 +102,7 @@ func (s *Server) Shutdown(ctx context.Context) error {
 	for s.closeIdle() > 0 && ctx.Err() == nil {
 		<-poll.C
 	}
+	s.settleLogins(ctx)
 	s.cancel()
 	s.running.Wait()
 	defer s.lock.Close()

@@ -15,6 +15,7 @@ import (
 
 	"github.com/tdscache/tdscache/internal/backend/catalog"
 	"github.com/tdscache/tdscache/internal/backend/dsn"
+	"github.com/tdscache/tdscache/internal/backend/logins"
 	"github.com/tdscache/tdscache/internal/backend/scope"
 	"github.com/tdscache/tdscache/internal/operator/insights"
 	"github.com/tdscache/tdscache/internal/operator/vitals"
@@ -35,6 +36,7 @@ type Server struct {
 	backend  dsn.Backend
 	relay    login.Relay
 	monitor  *catalog.Monitor
+	logins   *logins.Directory
 	switches *commands.Settings
 	history  *insights.Store
 	memo     *request.Memo
@@ -93,6 +95,7 @@ func New(config Config) (_ *Server, err error) {
 		return nil, err
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
+	s.logins = s.newDirectory()
 	s.window = vitals.NewWindow(vitals.Source{History: s.history, Status: s.status, Tables: s.tables})
 	s.openTiers()
 	s.planner = planner.New(s.ctx, s.plannerOptions())

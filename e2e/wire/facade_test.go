@@ -100,12 +100,7 @@ func relayTo(t *testing.T, flags []string, steps ...tdstest.Step) (*testbed.Proc
 		if tdstest.ReadLogin(tdstest.Offer{Encryption: tds.TLSLoginOnly})(p) != nil || strings.HasPrefix(p.Login.App, "tdscache") {
 			return tdstest.HangUp()(p)
 		}
-		// Before a session's first request, the proxy asks who has logged in.
-		who := tdstest.ExpectThat("the probe", func(r tdstest.Request) bool { return strings.Contains(r.Text, "ORIGINAL_LOGIN()") })
-		if tdstest.Steps(tdstest.GrantLogin(nil), who)(p) != nil {
-			return tdstest.HangUp()(p)
-		}
-		return p.Send(tdstest.Done(0))
+		return tdstest.GrantLogin(nil)(p)
 	}, tdstest.Steps(steps...))
 	process := testbed.Launch(t, slices.Concat([]string{"serve", "--backend", "sqlserver://sa:none@" + server.Addr(),
 		"--listen", "127.0.0.1:0", "--http", "", "--data-dir", t.TempDir()}, flags)...)

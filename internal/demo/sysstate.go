@@ -16,7 +16,7 @@ var stateViews = []systemView{
 	{
 		name: "databases", rows: databaseRows,
 		columns: `name name, database_id int, owner_sid sid, create_date datetime, compatibility_level tinyint, collation_name name, is_read_only bit,
-			state tinyint, state_desc name, snapshot_isolation_state tinyint, is_read_committed_snapshot_on bit, delayed_durability int`,
+			state tinyint, state_desc name, snapshot_isolation_state tinyint, is_read_committed_snapshot_on bit, delayed_durability int, containment tinyint`,
 	},
 	{name: "database_recovery_status", columns: "database_id int, database_guid guid, recovery_fork_guid guid, family_guid guid", rows: func(q *scan) {
 		for _, db := range q.visibleDatabases() {
@@ -132,7 +132,7 @@ func (q *scan) visibleDatabases() []*database {
 func databaseRows(q *scan) {
 	for _, db := range q.visibleDatabases() {
 		q.row(text(db.name), number(db.id), loginSID(db.owner), datetime(db.created), number(compatibilityLevel), text(collationName), zero,
-			zero, text("ONLINE"), zero, one, zero)
+			zero, text("ONLINE"), zero, one, zero, zero)
 	}
 }
 

@@ -1,5 +1,11 @@
 package insights
 
+import (
+	"slices"
+
+	"github.com/google/uuid"
+)
+
 // block is a decoded segment.
 type block struct {
 	origin     origin
@@ -16,6 +22,7 @@ func decodeBlock(data []byte) *block {
 	if checkHeader(data) != nil {
 		return b
 	}
+	defer b.backdateIdentities()
 	b.rows = make([]row, 0, min(maxSegmentRows, len(data)/8))
 	for payload := range frames(data[headerSize:]) {
 		c := codec{data: payload, reading: true}
@@ -26,6 +33,19 @@ func decodeBlock(data []byte) *block {
 		}
 	}
 	return b
+}
+
+// backdateIdentities gives a session's earlier states the login and SPID that were learned after its first requests.
+func (b *block) backdateIdentities() {
+	latest := map[uuid.UUID]*sessionState{}
+	for i := range slices.Backward(b.sessions) {
+		s := &b.sessions[i]
+		if later := latest[s.id]; later != nil {
+			s.Login, s.sid, s.BackendSPID = later.Login, later.sid, later.BackendSPID
+		} else {
+			latest[s.id] = s
+		}
+	}
 }
 
 func (b *block) decodeRecord(c *codec) bool {

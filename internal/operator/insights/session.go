@@ -72,9 +72,17 @@ func (st *Store) OpenSession(info SessionInfo) *Session {
 }
 
 // SetLogin gives the session's original login as the backend spells it, and its SID if known.
+// The first SID stays. It may come after Close, since a short session can end before it is looked up.
 func (s *Session) SetLogin(name string, sid []byte) {
-	s.update(func(state *sessionState) { state.Login, state.sid = name, string(sid) })
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.state.sid == "" {
+		s.apply(func(state *sessionState) { state.Login, state.sid = name, string(sid) })
+	}
 }
+
+// IsOpen reports whether Close has yet to be called.
+func (s *Session) IsOpen() bool { return s.current().ended == 0 }
 
 // SetSPID gives the backend's id of the session.
 func (s *Session) SetSPID(spid int) {
@@ -99,9 +107,12 @@ func (s *Session) Close(status Status) {
 func (s *Session) update(change func(*sessionState)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.state.ended != 0 {
-		return
+	if s.state.ended == 0 {
+		s.apply(change)
 	}
+}
+
+func (s *Session) apply(change func(*sessionState)) {
 	before := s.state
 	change(&s.state)
 	if s.state != before {

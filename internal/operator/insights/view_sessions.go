@@ -1,8 +1,10 @@
 package insights
 
 import (
+	"encoding/hex"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/google/uuid"
@@ -86,10 +88,14 @@ func (s *sessionState) spidUpTo(limit int) engine.Datum {
 }
 
 func (s *sessionRow) securityID() engine.Datum {
-	if s.sid == "" || len(s.sid) > maxSIDBytes {
+	sid := []byte(s.sid)
+	if digits, isLiteral := strings.CutPrefix(s.sid, "0x"); isLiteral {
+		sid, _ = hex.DecodeString(digits)
+	}
+	if len(sid) == 0 || len(sid) > maxSIDBytes {
 		return null
 	}
-	return engine.Blob([]byte(s.sid))
+	return engine.Blob(sid)
 }
 
 func (s *sessionRow) ofLastRequest(value engine.Datum) engine.Datum {

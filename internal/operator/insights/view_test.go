@@ -194,7 +194,17 @@ func TestSessionTellsWhoseRowsTheyAre(t *testing.T) {
 	other.SetLogin("app", []byte{2})
 	f.record(other, "SELECT 'a namesake'", aHit)
 	f.record(nameless, "SELECT 'named'", aHit)
-	f.expect(Viewer{Login: "app", Session: nameless}, query+" AND login_name = SUSER_SNAME()", "SELECT 'named'")
+	f.expect(Viewer{Login: "app", Session: nameless}, query+" AND login_name = SUSER_SNAME() ORDER BY command", "SELECT 'mine'", "SELECT 'named'")
+
+	late, unknown := f.login("APP"), f.login("app")
+	f.record(late, "SELECT 'looked up late'", aHit)
+	f.record(unknown, "SELECT 'never looked up'", aHit)
+	late.Close(Succeeded)
+	must(t, f.save())
+	late.SetLogin("app", []byte{1})
+	const all = "SELECT command FROM ~exec_requests_history ORDER BY command"
+	f.expect(Viewer{Login: "app", Session: nameless}, all, "SELECT 'looked up late'", "SELECT 'mine'", "SELECT 'named'")
+	f.expect(Viewer{Login: "app", Session: unknown}, all, "SELECT 'never looked up'")
 }
 
 func TestOverlappingSegmentsMergeInOrder(t *testing.T) {

@@ -33,9 +33,10 @@ func (s *sight) overseesDatabase(database string) bool {
 
 func (s *sight) isLogin(login string) bool { return login != "" && login == s.Login }
 
+// ownsSession goes by name alone only for a viewer that is no connection. A session without a SID may be a namesake's.
 func (s *sight) ownsSession(session *sessionState) bool {
 	if s.Session != nil && session.id == s.own.id {
 		return true
 	}
-	return s.isLogin(session.Login) && (session.sid == s.own.sid || session.sid == "" || s.own.sid == "")
+	return s.isLogin(session.Login) && (s.Session == nil || session.sid != "" && session.sid == s.own.sid)
 }

@@ -186,6 +186,10 @@ func (s *Shim) inspect(l *link, packets []tds.Packet) {
 		l.monitor.Store(err == nil && strings.HasPrefix(login.App, monitorApp))
 	case tds.PacketBatch, tds.PacketRPC:
 		l.onReply.Store(nil)
+		// Logins are looked up on a timer, and no request waits for that. A hook would meet one by chance.
+		if r.Monitor && r.Contains("SUSER_NAME(SUSER_ID(") {
+			return
+		}
 		s.mu.Lock()
 		hooks := s.hooks
 		s.mu.Unlock()

@@ -71,6 +71,10 @@ type Session struct {
 	// User is empty under SSPI and Entra ID, where only the backend knows the name.
 	User, App, Host string
 	Database        string
+	// NamedDatabase says that the client asked for Database, which a contained user must do.
+	NamedDatabase bool
+	// Began is a time before the backend saw the login.
+	Began time.Time
 	// Wire holds the outcomes of the login that shape the bytes of a reply.
 	Wire []byte
 	// Uncacheable says why nothing may be cached on this connection, if so.
@@ -82,8 +86,8 @@ type Session struct {
 // attempt is one login in progress.
 type attempt struct {
 	*Relay
-	ctx      context.Context
-	deadline time.Time
+	ctx             context.Context
+	began, deadline time.Time
 
 	client    Leg
 	encrypted bool // the client's whole connection
@@ -108,7 +112,7 @@ func (r *Relay) Refuse(ctx context.Context, client net.Conn, reason error) {
 }
 
 func (r *Relay) run(ctx context.Context, client net.Conn, refusal error) (*Session, error) {
-	a := &attempt{Relay: r, ctx: ctx, deadline: time.Now().Add(r.Timeout)}
+	a := &attempt{Relay: r, ctx: ctx, began: time.Now(), deadline: time.Now().Add(r.Timeout)}
 	if err := client.SetDeadline(a.deadline); err != nil {
 		return nil, err
 	}

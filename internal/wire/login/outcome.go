@@ -21,6 +21,7 @@ func (a *attempt) conclude(last answer) (*Session, error) {
 		// Babelfish announces the packet size only where it differs from the one asked for.
 		PacketSize: int(a.login.PacketSize),
 		User:       a.login.User, App: a.login.App, Host: a.login.Host,
+		NamedDatabase: a.login.Database != "", Began: a.began,
 		Wire:        a.wire(last),
 		Uncacheable: a.uncacheable(last),
 	}
