@@ -16,7 +16,7 @@ var (
 	stormPace  = flag.Int64("storm.pace", 0, "reads for each write of one writer in TestStorm")
 	stormReads = flag.Int64("storm.reads", 4000, "reads in each case of TestStorm")
 
-	stormWrites = flag.Int64("storm.writes", 0, "the fewest writes in a storm beside unrelated writers")
+	stormWrites = flag.Int64("storm.writes", 0, "the fewest writes in each case of TestStorm")
 )
 
 // unaided sources need no help from the writer.
@@ -270,7 +270,7 @@ func TestBackendRestartVoidsEverything(t *testing.T) {
 func TestStorm(t *testing.T) {
 	run := func(name string, storm testbed.Storm, proxies int) {
 		t.Run(name, func(t *testing.T) {
-			storm.Seed, storm.Reads, storm.ReadsPerWrite = *stormSeed, *stormReads, *stormPace
+			storm.Seed, storm.Reads, storm.Writes, storm.ReadsPerWrite = *stormSeed, *stormReads, *stormWrites, *stormPace
 			b := testbed.NewBackend(t)
 			flags := storm.Prepare(t, b)
 			var beds []*testbed.Bed
@@ -284,6 +284,7 @@ func TestStorm(t *testing.T) {
 		run(string(source), testbed.Storm{Source: source}, 1)
 	}
 	run("unrelated writes", testbed.Storm{Source: testbed.Tracking, Bystander: true}, 1)
+	run("counters beside unrelated writes", testbed.Storm{Source: testbed.IndexCounts, Bystander: true}, 1)
 	run("bounded", testbed.Storm{Source: testbed.Auto, MaxStaleness: 30 * time.Millisecond}, 1)
 	run("two proxies", testbed.Storm{Source: testbed.Auto}, 2)
 }
