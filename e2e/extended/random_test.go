@@ -234,12 +234,15 @@ func (g *traffic) exec(writer *testbed.Conn, batches ...string) {
 	writer.Exec(batches...)
 }
 
+var plainTotal = batch("SELECT SUM(amount) FROM dbo.sales")
+
 func (g *traffic) query() request {
 	const remembered = 5
 	if len(g.recent) < remembered || g.IntN(25) == 0 {
 		g.recent = append(g.recent[max(0, len(g.recent)-remembered+1):], g.newQuery())
 	}
-	r := pick(g, g.recent...)
+	// Fabric's rules refuse most random queries, so some seeds would hardly hit without the plain one.
+	r := pick(g, append(g.recent, plainTotal)...)
 	if g.IntN(4) == 0 {
 		return pooled(r)
 	}
@@ -262,7 +265,7 @@ func (g *traffic) write() {
 
 // ownWrite reads what the same transaction has written. The twins take turns, so neither waits for the other's locks.
 func (g *traffic) ownWrite() request {
-	change, query := g.change(), pick(g, append(g.recent, batch("SELECT SUM(amount) FROM dbo.sales"))...)
+	change, query := g.change(), pick(g, append(g.recent, plainTotal)...)
 	return request{"in one transaction: " + change + "; " + query.text, func(c *tdstest.Client) tdstest.Reply {
 		defer c.Batch(endTransaction)
 		c.Batch("BEGIN TRAN")
