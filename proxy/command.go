@@ -12,6 +12,7 @@ import (
 	"github.com/tdscache/tdscache/internal/planner/request"
 	"github.com/tdscache/tdscache/internal/planner/session"
 	"github.com/tdscache/tdscache/internal/sql/commands"
+	"github.com/tdscache/tdscache/internal/storage/budget"
 	"github.com/tdscache/tdscache/tds"
 )
 
@@ -20,6 +21,7 @@ type script struct {
 	*userSession
 	rpc    bool
 	tokens []byte
+	memory budget.Claim // for the results of history queries among the tokens
 	// last is the DONE of the latest statement, held back until it is known whether more follow.
 	last *tds.Done
 }
@@ -36,7 +38,8 @@ func (ch *channel) runCommands(j *job) ([]byte, error) {
 			return nil, err
 		}
 	}
-	s := script{userSession: &ch.session, rpc: j.kind == tds.PacketRPC}
+	s := script{userSession: &ch.session, rpc: j.kind == tds.PacketRPC, memory: ch.server.memory.Claim()}
+	defer s.memory.Release()
 	j.record.Verdict = eligibility.Verdict{Rule: eligibility.NotSelect, Detail: "answered by tdscache"}
 	var err error
 	switch c := j.Calls[0]; {

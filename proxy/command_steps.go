@@ -112,7 +112,7 @@ func (s *script) queryInsights(step *commands.Step) error {
 	if err != nil {
 		return err
 	}
-	query := insights.Query{Statement: step.Query, Text: step.Text, Declarations: s.j.Calls[0].Text.Declarations, Dialect: s.ch.login.Dialect}
+	query := insights.Query{Statement: step.Query, Text: step.Text, Declarations: s.j.Calls[0].Text.Declarations, Dialect: s.ch.login.Dialect, Memory: &s.memory}
 	if s.rpc {
 		calls, err := tds.ParseRPC(s.j.split.Body, s.ch.login.Dialect)
 		if err != nil {

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"github.com/tdscache/tdscache/internal/planner"
 	"github.com/tdscache/tdscache/tds"
 )
 
@@ -57,7 +58,7 @@ func (ch *channel) exchangeOf(packet tds.Packet) (ex *exchange, ends, cancelled 
 
 // relayReplies reads the backend for as long as the channel lives.
 func (ch *channel) relayReplies() error {
-	out := outlet{client: ch.client}
+	out := outlet{client: ch.client, memory: ch.server.memory.Claim()}
 	defer out.drain()
 	for {
 		packet, err := ch.backend.Next()
@@ -99,8 +100,10 @@ func (ch *channel) relay(j *job, packet tds.Packet, ends, cancelled bool, out *o
 	if !ends {
 		switch {
 		case ch.backend.Buffered():
+		case filling && out.spool():
 		case filling:
-			out.spool()
+			j.fill.Refuse(planner.NoMemory)
+			out.flush()
 		default:
 			out.flush()
 		}

@@ -119,6 +119,7 @@ func (ch *channel) streamRest() error {
 func (ch *channel) endTurn(j *job) {
 	if j != nil {
 		ch.requests.Add(-1)
+		j.raw, j.split = nil, tds.Request{} // An idle session would keep megabytes alive.
 	}
 	ch.turn.Unlock()
 }

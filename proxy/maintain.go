@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"math"
 	"time"
 
 	"github.com/tdscache/tdscache/internal/planner/request"
@@ -56,4 +57,14 @@ func (s *Server) memoBytes() int64 {
 // ownMemoBytes is for the requests that have no result in memory. It makes way for the index of the disk's files.
 func ownMemoBytes(cacheBytes, files int64) int64 {
 	return max(4<<20, 12<<20+cacheBytes/16-files*disk.IndexBytes)
+}
+
+// workingBytes is the size of the budget. It has room for the largest result's capture, and for its reply beside that.
+func (c *Config) workingBytes() int64 {
+	const leastBytes, mostResultBytes = 64 << 20, math.MaxInt64 / 4
+	largest := c.Caching.Policy.MaxResultBytes
+	for _, caching := range c.Databases {
+		largest = max(largest, caching.Policy.MaxResultBytes)
+	}
+	return max(leastBytes, c.MemoryBytes, 4*min(largest, mostResultBytes))
 }

@@ -4,6 +4,7 @@ import (
 	"io"
 	"sync"
 
+	"github.com/tdscache/tdscache/internal/storage/budget"
 	"github.com/tdscache/tdscache/tds"
 )
 
@@ -15,7 +16,8 @@ type outlet struct {
 
 	mu      sync.Mutex
 	queue   [][]byte
-	writing bool // a goroutine is emptying queue
+	memory  budget.Claim // for queue, and for what is being written of it
+	writing bool         // a goroutine is emptying queue
 	writer  sync.WaitGroup
 	failed  bool // belongs to whoever is writing
 }
@@ -44,29 +46,36 @@ func (o *outlet) flush() {
 }
 
 // spool does not wait, so that a slow client cannot hold up those who wait for
-// its fill. The limit on a fill's size bounds the queue.
-func (o *outlet) spool() {
+// its fill. It reports false, and leaves the packets for flush, if there is no memory for them.
+func (o *outlet) spool() bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	if !o.memory.Grow(int64(len(*o.buffer))) {
+		return false
+	}
 	o.queue = append(o.queue, append([]byte(nil), *o.buffer...))
 	*o.buffer = (*o.buffer)[:0]
 	if !o.writing {
 		o.writing = true
 		o.writer.Go(o.emptyQueue)
 	}
+	return true
 }
 
 func (o *outlet) emptyQueue() {
-	for {
+	for written := int64(0); ; {
 		o.mu.Lock()
+		o.memory.Shrink(written)
 		queue := o.queue
 		o.queue, o.writing = nil, len(queue) > 0
 		o.mu.Unlock()
 		if len(queue) == 0 {
 			return
 		}
+		written = 0
 		for _, packets := range queue {
 			o.write(packets)
+			written += int64(len(packets))
 		}
 	}
 }

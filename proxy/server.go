@@ -22,6 +22,7 @@ import (
 	"github.com/tdscache/tdscache/internal/planner"
 	"github.com/tdscache/tdscache/internal/planner/request"
 	"github.com/tdscache/tdscache/internal/sql/commands"
+	"github.com/tdscache/tdscache/internal/storage/budget"
 	"github.com/tdscache/tdscache/internal/storage/disk"
 	"github.com/tdscache/tdscache/internal/wire/certs"
 	"github.com/tdscache/tdscache/internal/wire/login"
@@ -43,6 +44,10 @@ type Server struct {
 	cache    *resultcache.Cache
 	planner  *planner.Planner
 	storage
+
+	memory     *budget.Budget // for fills, replies being sent and history queries
+	pins       pins
+	lastCounts lastCounts
 
 	answers atomic.Uint32 // requests that the backend never saw; it wraps
 
@@ -106,7 +111,7 @@ func New(config Config) (_ *Server, err error) {
 
 func (s *Server) plannerOptions() planner.Options {
 	options := planner.Options{
-		Monitor: s.monitor, Settings: s.config.settings(), Switches: s.switches, Cache: s.cache, Tiers: s.lower,
+		Monitor: s.monitor, Settings: s.config.settings(), Switches: s.switches, Cache: s.cache, Tiers: s.lower, Memory: s.memory,
 		Sources: scope.Options{DataDir: s.config.DataDir}, Logger: s.config.Logger, Now: s.config.Now,
 		// Neither has anyone to return an error to. spread logs it, and the next merge repairs it.
 		TurnedOff:  func(database string) { _ = s.spread(database, true, nil) },
@@ -146,6 +151,7 @@ func (s *Server) clientTLS() (*tls.Config, error) {
 
 func (s *Server) openStores() (err error) {
 	c := s.config
+	s.memory = budget.New(c.workingBytes())
 	if s.switches, err = commands.OpenSettings(c.DataDir, s.backend.String()); err != nil {
 		return err
 	}
@@ -156,7 +162,7 @@ func (s *Server) openStores() (err error) {
 	}
 	s.history, err = insights.Open(filepath.Join(c.DataDir, "history"), insights.Options{
 		Node: c.History.Node, Retention: c.History.Retention, MaxBytes: c.History.MaxBytes, NoLiterals: c.History.NoLiterals,
-		Logger: c.Logger, Now: c.Now, Entries: s.entries, Stats: s.stats, Peers: s.historyPeers(),
+		Logger: c.Logger, Now: c.Now, Entries: s.entries, Stats: s.stats, Peers: s.historyPeers(), Memory: s.memory,
 	})
 	if err != nil {
 		return err

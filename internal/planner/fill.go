@@ -75,7 +75,8 @@ func (f *Fill) Refuse(verdict eligibility.Verdict) {
 	if f.refusal == nil {
 		f.refusal = &verdict
 	}
-	f.lead, f.reply = nil, nil
+	f.lead = nil
+	f.giveBack()
 }
 
 // Abandon lets a waiting session take over. It does nothing to a fill that has ended.
@@ -86,6 +87,7 @@ func (f *Fill) Abandon() {
 		f.lead = nil
 	}
 	f.endAudit()
+	f.giveBack()
 }
 
 // Reply describes the reply that a fill has captured.
@@ -99,7 +101,6 @@ type Reply struct {
 
 // Finish stores or compares a reply that ended whole and clean, and notes the outcome in the history's record.
 func (f *Fill) Finish(reply Reply, record *insights.Request) {
-	defer f.giveBack()
 	defer f.Abandon() // A panic must not leave the other sessions waiting.
 	cost := f.planner.options.Now().Sub(f.started)
 	if reply.Status != insights.Succeeded {

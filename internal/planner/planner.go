@@ -15,6 +15,7 @@ import (
 	"github.com/tdscache/tdscache/internal/backend/scope"
 	"github.com/tdscache/tdscache/internal/planner/session"
 	"github.com/tdscache/tdscache/internal/sql/commands"
+	"github.com/tdscache/tdscache/internal/storage/budget"
 	"github.com/tdscache/tdscache/internal/storage/fleet"
 	"github.com/tdscache/tdscache/invalidation"
 	"github.com/tdscache/tdscache/resultcache"
@@ -77,6 +78,8 @@ type Options struct {
 
 	Cache *resultcache.Cache
 	Tiers SlowTiers
+	// Memory bounds what the fills capture together. It may be nil.
+	Memory *budget.Budget
 	// Claim asks for the fleet's lease on a result. It is nil for a single proxy.
 	Claim func(fleet.Want) (fleet.Claim, *fleet.Lease)
 

@@ -8,10 +8,13 @@ import (
 
 	"github.com/tdscache/tdscache/internal/sql/engine"
 	"github.com/tdscache/tdscache/internal/sql/tsql"
+	"github.com/tdscache/tdscache/internal/storage/budget"
 	"github.com/tdscache/tdscache/tds"
 )
 
-const maxConcurrentQueries = 2
+// workAllowance is what a query that has a turn may use outside the budget, so that
+// an operator can still see why the budget is spent.
+const workAllowance = 16 << 20
 
 // limits bound one query.
 type limits struct {
@@ -36,6 +39,8 @@ type Query struct {
 	Declarations string
 	Params       []tds.Param
 	Dialect      tds.Dialect
+	// Memory, if set, is charged for the result. The caller releases it.
+	Memory *budget.Claim
 }
 
 const partialWarning = "Warning: some nodes of the fleet did not answer, so their rows are missing. The proxy's log has the cause."
@@ -108,20 +113,30 @@ func parseQuery(text string) (Query, error) {
 func (st *Store) run(caller context.Context, v Viewer, q Query, begin func([]engine.Column), add func([]engine.Datum) (int, error)) (partial bool, err error) {
 	ctx, cancel := context.WithTimeout(caller, st.limits.time)
 	defer cancel()
-	select {
-	case st.queries <- struct{}{}:
-		defer func() { <-st.queries }()
-	case <-ctx.Done():
-		return false, st.failure(caller, ctx, ctx.Err())
+	leave, err := st.turns.take(ctx, v.Login, q)
+	if err != nil {
+		return false, st.failure(caller, ctx, err)
 	}
+	defer leave()
 	r := st.newReader(ctx, v)
+	r.memory = st.opts.Memory.ClaimWith(workAllowance)
+	defer r.memory.Release()
+	charged := 0
 	err = st.execute(r, q, begin, func(row []engine.Datum) error {
 		size, err := add(row)
 		if size > st.limits.resultBytes {
 			return &engine.Error{Number: engine.NumberNoMemory}
 		}
+		if err == nil && q.Memory != nil && !q.Memory.Grow(int64(size-charged)) {
+			r.starved = true
+			return r.interruption()
+		}
+		charged = size
 		return err
 	})
+	if err != nil && r.starved {
+		err = noRoom()
+	}
 	return r.partial, st.failure(caller, ctx, err)
 }
 
@@ -142,6 +157,11 @@ func (st *Store) failure(caller, ctx context.Context, err error) error {
 
 const narrowIt = "Add TOP, or a condition on submit_time."
 
+func noRoom() error {
+	return engine.Errorf(engine.NumberNoMemory, "The proxy has too little memory free for this query on queryinsights. "+
+		"Try it again later, or raise --memory-size. %s", narrowIt)
+}
+
 func (st *Store) execute(r *reader, q Query, begin func([]engine.Column), sink func([]engine.Datum) error) error {
 	statement, err := compile(r, q)
 	if err != nil {
@@ -156,7 +176,16 @@ func (st *Store) execute(r *reader, q Query, begin func([]engine.Column), sink f
 	if err := conn.Script(r.ctx, "PRAGMA temp_store = MEMORY"); err != nil {
 		return err
 	}
-	conn.LimitMemory(st.limits.workBytes)
+	var held int64
+	conn.LimitMemory(func(bytes int64) bool {
+		held += bytes
+		if bytes > 0 && (held > st.limits.workBytes || !r.charge(bytes)) {
+			held -= bytes
+			return false
+		}
+		r.memory.Shrink(max(0, -bytes))
+		return true
+	})
 	begin(statement.Columns)
 	_, err = statement.Run(r.ctx, conn, sink)
 	if e, ok := errors.AsType[*engine.Error](err); ok && e.Number == engine.NumberNoMemory {

@@ -6,10 +6,15 @@ import (
 	"maps"
 	"math"
 	"slices"
+
+	"github.com/tdscache/tdscache/internal/storage/budget"
 )
 
 // maxDecodedBlocks bounds the segments that one query keeps decoded.
 const maxDecodedBlocks = 6
+
+// decodedBlockBytes is about what a full one takes.
+const decodedBlockBytes = 4 << 20
 
 // reader is one query's access to history: as it was when the query began, and only what its viewer may see.
 type reader struct {
@@ -21,6 +26,9 @@ type reader struct {
 	open     []sessionState // everyone's
 	decoded  []decodedBlock // least recently used first
 	newest   []*block       // if set, all that eachBlock visits
+
+	memory  budget.Claim
+	starved bool // The budget has refused the query.
 
 	peersIncluded bool
 	elsewhere     []openElsewhere
@@ -49,10 +57,24 @@ func (st *Store) newReader(ctx context.Context, v Viewer) *reader {
 	return r
 }
 
+// charge reports whether the query may take so many more bytes. If not, it is bound to fail.
+func (r *reader) charge(bytes int64) bool {
+	r.starved = r.starved || !r.memory.Grow(bytes)
+	return !r.starved
+}
+
+// interruption is the reason to stop reading, if there is one.
+func (r *reader) interruption() error {
+	if r.starved {
+		return noRoom()
+	}
+	return r.ctx.Err()
+}
+
 // visibleBlock decodes a segment and removes the rows that the viewer may not see.
 // Every view of requests is computed from what is left.
 func (r *reader) visibleBlock(segment int) (*block, error) {
-	if err := r.ctx.Err(); err != nil {
+	if err := r.interruption(); err != nil {
 		return nil, err
 	}
 	data, err := r.dataOf(&r.segments[segment])
@@ -99,6 +121,9 @@ func (r *reader) sortedBlock(segment int) (*block, error) {
 		d = r.decoded[i]
 		r.decoded = slices.Delete(r.decoded, i, i+1)
 	} else {
+		if len(r.decoded) < maxDecodedBlocks && !r.charge(decodedBlockBytes) {
+			return nil, r.interruption()
+		}
 		var err error
 		if d.block, err = r.visibleBlock(segment); err != nil {
 			return nil, err

@@ -19,6 +19,7 @@ const MaxCommandBytes = 8000
 type Statement struct {
 	size       int64
 	noLiterals bool
+	untyped    bool // Its type and label are still to be parsed.
 	admitted   atomic.Bool
 	described  atomic.Bool
 
@@ -32,9 +33,11 @@ type Statement struct {
 	slot     slot
 }
 
-// NewStatement returns the Statement for a batch, or for the text of a parameterized request.
+// NewStatement returns the Statement for a short text, such as an entry's command. History parses it, without waiting for a turn.
 func (st *Store) NewStatement(text string) *Statement {
-	return st.NewStatementOf(text, "", "")
+	s := st.NewStatementOf(text, "", "")
+	s.untyped = true
+	return s
 }
 
 // NewStatementOf spares history a parse, for a caller that knows the statement's type and label.
@@ -65,7 +68,7 @@ func (s *Statement) describe() *description {
 	d := &s.description
 	s.describeOnce.Do(func() {
 		s.Command()
-		if d.kind == "" {
+		if s.untyped {
 			effect := effectOf(s.text)
 			d.kind, d.label = effect.StatementType, effect.Label
 		}

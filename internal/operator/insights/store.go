@@ -11,6 +11,8 @@ import (
 	"log/slog"
 	"sync"
 	"time"
+
+	"github.com/tdscache/tdscache/internal/storage/budget"
 )
 
 // Defaults of Options.
@@ -37,17 +39,19 @@ type Options struct {
 	Entries iter.Seq[Entry]
 	Stats   func() Stats
 	Peers   Peers // nil outside a fleet
+	// Memory bounds what the queries take together. It may be nil.
+	Memory *budget.Budget
 	// BeforeRead returns once the requests whose replies have been sent are recorded. It may be nil.
 	BeforeRead func()
 }
 
 // Store is one node's history. Its methods are safe for concurrent use.
 type Store struct {
-	opts    Options
-	limits  limits
-	inbox   inbox
-	folder  *folder       // nil if history is in memory only
-	queries chan struct{} // a semaphore
+	opts   Options
+	limits limits
+	inbox  inbox
+	folder *folder // nil if history is in memory only
+	turns  turns
 
 	// mu guards the fields below. It is never held during I/O, and never taken by a session.
 	mu       sync.Mutex
@@ -92,7 +96,6 @@ func newStore(dir string, opts Options) (*Store, error) {
 	st := &Store{
 		opts:     opts,
 		limits:   defaultLimits,
-		queries:  make(chan struct{}, maxConcurrentQueries),
 		sessions: map[*Session]sessionState{},
 		meter:    newMeter(opts.Now()),
 		stop:     make(chan struct{}),

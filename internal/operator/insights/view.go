@@ -1,6 +1,7 @@
 package insights
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"sync"
@@ -68,7 +69,10 @@ func (c *cursor[T]) Column(i int) engine.Datum {
 // listed makes a view whose rows are computed once in a query, when they are first read.
 func listed[T any](cs columns[*T], list func(*reader) ([]*T, error)) func(*reader) *engine.Relation {
 	return func(r *reader) *engine.Relation {
-		all := sync.OnceValues(func() ([]*T, error) { return list(r) })
+		all := sync.OnceValues(func() ([]*T, error) {
+			rows, err := list(r)
+			return rows, cmp.Or(err, r.interruption())
+		})
 		return &engine.Relation{Columns: cs.describe(), Scan: func(engine.Scan) (engine.Cursor, error) {
 			rest, err := all()
 			return &cursor[*T]{columns: cs, next: func() (row *T, more bool, _ error) {
@@ -82,11 +86,14 @@ func listed[T any](cs columns[*T], list func(*reader) ([]*T, error)) func(*reade
 	}
 }
 
-// budget is what is left of the memory that a summarizing view may use. Such a view reads history
-// newest first, and starts no new row once the budget is spent.
-type budget int
+// summaryRoom is what is left of the memory that a summarizing view may use. Such a view reads history
+// newest first, and starts no new row once that is spent.
+type summaryRoom struct {
+	reader *reader
+	left   int
+}
 
-const summaryBudget budget = 64 << 20
+func (r *reader) newSummaryRoom() summaryRoom { return summaryRoom{r, 64 << 20} }
 
 // Estimates of what a summary's row, and a bare key of a map, take.
 const (
@@ -94,11 +101,11 @@ const (
 	keyBytes = 48
 )
 
-func (b *budget) spend(bytes int) bool {
-	if *b <= 0 {
+func (s *summaryRoom) spend(bytes int) bool {
+	if s.left <= 0 || !s.reader.charge(int64(bytes)) {
 		return false
 	}
-	*b -= budget(bytes)
+	s.left -= bytes
 	return true
 }
 
@@ -159,7 +166,7 @@ func summarize[K comparable, G interface{ add(storedRequest) }](
 	r *reader, keyOf func(storedRequest) (K, bool), start func(storedRequest) (G, int),
 ) (list []G, err error) {
 	groups := map[K]G{}
-	room := summaryBudget
+	room := r.newSummaryRoom()
 	err = r.eachBlock(func(b *block) {
 		for i := range slices.Backward(b.rows) {
 			request := storedRequest{&b.rows[i], b}

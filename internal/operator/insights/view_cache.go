@@ -43,7 +43,7 @@ func (r *reader) entries() (list []*entryRow, _ error) {
 	add := func(e Entry, node string) {
 		// An entry has no SID, and another database may have a contained user of the same name.
 		own := r.isLogin(e.Login) && (r.Session == nil || strings.EqualFold(e.Database, r.own.Database))
-		if own || r.overseesDatabase(e.Database) {
+		if (own || r.overseesDatabase(e.Database)) && r.charge(rowBytes) {
 			list = append(list, &entryRow{e, node, now.Sub(e.Created)})
 		}
 	}

@@ -140,7 +140,7 @@ func (s *sessionRow) add(r storedRequest) {
 func (r *reader) sessions() ([]*sessionRow, error) {
 	var list []*sessionRow
 	seen := map[uuid.UUID]*sessionRow{} // nil for a session that is not listed
-	room := summaryBudget
+	room := r.newSummaryRoom()
 	find := func(state *sessionState, node string, open bool) *sessionRow {
 		s, known := seen[state.id]
 		if known {

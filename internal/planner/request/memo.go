@@ -6,9 +6,11 @@ package request
 import (
 	"crypto/sha256"
 	"encoding/binary"
+	"slices"
 	"sync/atomic"
 
 	"github.com/tdscache/tdscache/internal/operator/insights"
+	"github.com/tdscache/tdscache/internal/sql/commands"
 	"github.com/tdscache/tdscache/internal/sql/tsql"
 	"github.com/tdscache/tdscache/internal/storage/bounded"
 	"github.com/tdscache/tdscache/tds"
@@ -24,6 +26,8 @@ const (
 	SmallAnalysis = 950
 	// analysisOverhead is about what an analysis holds beside its text.
 	analysisOverhead = 704
+	// treeFactor is how many times its text a syntax tree can take.
+	treeFactor = 48
 )
 
 // Memo is safe for concurrent use. What it returns is shared, and must not be changed.
@@ -97,6 +101,9 @@ func (t *Text) weight() uint32 {
 			kept += t.unquoted.size()
 		}
 		return uint32(kept + insights.MaxCommandBytes + len(t.Declarations) + analysisOverhead)
+	}
+	if slices.ContainsFunc(t.Steps, func(s commands.Step) bool { return s.Query != nil }) {
+		return uint32(treeFactor*t.size + analysisOverhead)
 	}
 	return uint32(2*t.size + analysisOverhead)
 }

@@ -78,7 +78,7 @@ func (t *Text) Query(quotedIdentifier bool) *Query {
 	if quotedIdentifier {
 		r = t.quoted
 	}
-	r.once.Do(func() { r.read(t) })
+	r.once.Do(func() { tsql.InTurn(t.size, func() { r.read(t) }) })
 	return &r.query
 }
 
@@ -117,7 +117,7 @@ func (m *Memo) analyze(sql, declarations string) *Text {
 // Analyze reads a text without a memo, and so leaves its History nil.
 func Analyze(sql, declarations string) *Text {
 	t := &Text{size: len(sql) + len(declarations)}
-	t.properties = t.read(sql, declarations)
+	tsql.InTurn(t.size, func() { t.properties = t.read(sql, declarations) })
 	if reflect.DeepEqual(t.properties, plainSelect) {
 		t.properties = plainSelect
 	}

@@ -20,7 +20,13 @@ func TestLimitMemoryBindsOneConnection(t *testing.T) {
 		if err := c.Script(t.Context(), "PRAGMA temp_store = MEMORY"); err != nil {
 			t.Fatal(err)
 		}
-		c.LimitMemory(limit)
+		c.LimitMemory(func(bytes int64) bool {
+			if bytes > limit {
+				return false
+			}
+			limit -= bytes
+			return true
+		})
 		return c
 	}
 	small, large := open(4<<20), open(32<<20)

@@ -2,6 +2,7 @@ package tsql
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -64,18 +65,19 @@ func (r redactor) redact(text string) string {
 	if !r.secrets { // the mask is no T-SQL, and text that was redacted before must not be cut at it
 		scanned = strings.ReplaceAll(text, r.mask, "~")
 	}
-	l := scan(scanned, Options{})
+	l := newLexer(scanned, Options{})
+	err := l.firstDoubt()
 	var out strings.Builder
 	copied := 0
-	for i, t := range l.tokens {
-		hide := r.hides(l.tokens, i)
-		if !hide && (l.err == nil || t.End <= l.err.Offset) {
+	for near, i := range l.inContext {
+		t, hide := near[i], r.hides(near, i)
+		if !hide && (err == nil || t.End <= err.Offset) {
 			continue
 		}
 		out.WriteString(text[copied:t.Start])
 		copied = t.End
 		switch {
-		case l.err != nil: // quotes may be out of step, so nothing after this can be trusted
+		case err != nil: // quotes may be out of step, so nothing after this can be trusted
 			return out.String() + r.mask
 		case t.Kind == CommentToken:
 			out.WriteString("/* */")
@@ -84,6 +86,31 @@ func (r redactor) redact(text string) string {
 		}
 	}
 	return out.String() + text[copied:]
+}
+
+// firstDoubt reads the whole text ahead, and leaves l where it was.
+func (l *lexer) firstDoubt() *NotUnderstoodError {
+	ahead := *l
+	ahead.all(func(Token) bool { return true })
+	return ahead.err
+}
+
+// inContext yields each token as an index among its neighbours, the two before it and the one after.
+// History redacts texts of megabytes outside InTurn, so it must not list their tokens.
+func (l *lexer) inContext(yield func(near []Token, i int) bool) {
+	near := make([]Token, 0, 4)
+	for t := range l.all {
+		if len(near) == cap(near) {
+			near = slices.Delete(near, 0, 1)
+		}
+		near = append(near, t)
+		if len(near) > 1 && !yield(near, len(near)-2) {
+			return
+		}
+	}
+	if len(near) > 0 {
+		yield(near, len(near)-1)
+	}
 }
 
 func (r *redactor) hides(tokens []Token, i int) bool {

@@ -96,6 +96,23 @@ func (s *Store) Get(name Name) []byte {
 	}
 }
 
+// Size is about the length of a file, or zero if there is none.
+func (s *Store) Size(name Name) int64 {
+	s.mu.Lock()
+	it, loaded := s.index.find(name), s.loaded
+	s.mu.Unlock()
+	if it == nil && !loaded {
+		return unlistedSize
+	}
+	if it == nil {
+		return 0
+	}
+	return it.size
+}
+
+// unlistedSize stands for the size of a file that the index has yet to list. Asking a disk that hangs could take for ever.
+const unlistedSize = 4 << 20
+
 func (s *Store) holds(name Name, now time.Time) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()

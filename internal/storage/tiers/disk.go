@@ -1,12 +1,16 @@
 package tiers
 
 import (
+	"context"
 	"crypto/sha256"
 	"maps"
 	"strings"
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
+	"github.com/tdscache/tdscache/internal/storage/budget"
 	"github.com/tdscache/tdscache/internal/storage/disk"
 	"github.com/tdscache/tdscache/internal/storage/seal"
 	"github.com/tdscache/tdscache/resultcache"
@@ -15,6 +19,8 @@ import (
 const (
 	// maxBacklog bounds the bytes that wait for a tier. Further results are not stored there.
 	maxBacklog = 64 << 20
+	// maxReading bounds the large files that are being read, each of which takes twice its size until it is opened.
+	maxReading = 32 << 20
 	// closeTimeout bounds the wait for a disk that hangs.
 	closeTimeout = 10 * time.Second
 )
@@ -25,6 +31,7 @@ type diskTier struct {
 	key   *seal.Key
 	// unreadable is told of a file that is whole and does not open.
 	unreadable func()
+	reading    *semaphore.Weighted
 
 	mu      sync.Mutex
 	queued  map[disk.Name]*resultcache.Entry // each stays until it is written, so that find misses none
@@ -38,7 +45,7 @@ type diskTier struct {
 
 func openDisk(options disk.Options, key *seal.Key) *diskTier {
 	d := &diskTier{
-		store: disk.Open(options), key: key,
+		store: disk.Open(options), key: key, reading: semaphore.NewWeighted(maxReading),
 		unreadable: sync.OnceFunc(func() {
 			options.Logger.Warn("results on disk were altered, or sealed with another secret; they are removed as they are found")
 		}),
@@ -66,6 +73,10 @@ func (d *diskTier) find(name disk.Name) *resultcache.Entry {
 	d.mu.Unlock()
 	if e != nil {
 		return e
+	}
+	if size := min(d.store.Size(name), maxReading); size > budget.Allowance {
+		_ = d.reading.Acquire(context.Background(), size) // Only a context that ends makes it fail.
+		defer d.reading.Release(size)
 	}
 	sealed := d.store.Get(name)
 	if sealed == nil {

@@ -27,39 +27,39 @@ var original struct {
 	size    func(*libc.TLS, uintptr) int32
 }
 
-// limits holds the bytes that each limited connection has left. The map is copied on
-// write, since every allocation reads it. A count is touched only by its connection's goroutine.
+// limits holds what each limited connection is charged through. The map is copied on
+// write, since every allocation reads it. Each function is called only by its connection's goroutine.
 var limits struct {
 	sync.Mutex
-	left atomic.Pointer[map[*libc.TLS]*int64]
+	charges atomic.Pointer[map[*libc.TLS]func(int64) bool]
 }
 
-// Set makes SQLite's allocations for a connection fail once it holds that many bytes more than it does now.
+// Set makes SQLite's allocations for a connection fail if charge refuses their bytes. Freed bytes are negative.
 //
 // It has no effect in a program that called SQLite's C interface before this package was
 // initialized, or that installs an allocator of its own.
-func Set(tls *libc.TLS, bytes int64) { replace(tls, &bytes) }
+func Set(tls *libc.TLS, charge func(bytes int64) bool) { replace(tls, charge) }
 
 // Remove ends a connection's limit, if it has one.
 func Remove(tls *libc.TLS) { replace(tls, nil) }
 
-func replace(tls *libc.TLS, left *int64) {
+func replace(tls *libc.TLS, charge func(int64) bool) {
 	limits.Lock()
 	defer limits.Unlock()
-	next := map[*libc.TLS]*int64{}
-	for other, bytes := range *limits.left.Load() {
+	next := map[*libc.TLS]func(int64) bool{}
+	for other, itsCharge := range *limits.charges.Load() {
 		if other != tls {
-			next[other] = bytes
+			next[other] = itsCharge
 		}
 	}
-	if left != nil {
-		next[tls] = left
+	if charge != nil {
+		next[tls] = charge
 	}
-	limits.left.Store(&next)
+	limits.charges.Store(&next)
 }
 
 func init() {
-	limits.left.Store(&map[*libc.TLS]*int64{})
+	limits.charges.Store(&map[*libc.TLS]func(int64) bool{})
 	tls := libc.NewTLS()
 	defer tls.Close()
 	p := libc.Xcalloc(tls, 1, libc.Tsize_t(unsafe.Sizeof(sqlite3.Tsqlite3_mem_methods{})))
@@ -86,34 +86,25 @@ func init() {
 // reinterpret converts between a Go pointer or top-level function and the uintptr as which the translated C code holds it.
 func reinterpret[To, From any](value From) To { return *(*To)(unsafe.Pointer(&value)) }
 
-func leftOf(tls *libc.TLS) *int64 { return (*limits.left.Load())[tls] }
-
-// charge takes bytes from what is left, or gives them back if they are negative. It reports false if there are too few.
-func charge(left *int64, bytes int32) bool {
-	if bytes > 0 && int64(bytes) > *left {
-		return false
-	}
-	*left -= int64(bytes)
-	return true
-}
+func chargeOf(tls *libc.TLS) func(int64) bool { return (*limits.charges.Load())[tls] }
 
 func limitedMalloc(tls *libc.TLS, size int32) uintptr {
-	if left := leftOf(tls); left != nil && !charge(left, size) {
+	if charge := chargeOf(tls); charge != nil && !charge(int64(size)) {
 		return 0
 	}
 	return original.malloc(tls, size)
 }
 
 func limitedRealloc(tls *libc.TLS, p uintptr, size int32) uintptr {
-	if left := leftOf(tls); left != nil && !charge(left, size-original.size(tls, p)) {
+	if charge := chargeOf(tls); charge != nil && !charge(int64(size-original.size(tls, p))) {
 		return 0
 	}
 	return original.realloc(tls, p, size)
 }
 
 func limitedFree(tls *libc.TLS, p uintptr) {
-	if left := leftOf(tls); left != nil {
-		charge(left, -original.size(tls, p))
+	if charge := chargeOf(tls); charge != nil {
+		charge(-int64(original.size(tls, p)))
 	}
 	original.free(tls, p)
 }
