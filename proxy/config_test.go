@@ -13,6 +13,11 @@ import (
 
 // embed runs a proxy in this process in front of a demo, and returns a client of each.
 func embed(t testing.TB, config Config) (proxied, direct *tdstest.Client) {
+	_, proxied, direct = embedServer(t, config)
+	return proxied, direct
+}
+
+func embedServer(t testing.TB, config Config) (_ *Server, proxied, direct *tdstest.Client) {
 	warehouse, err := demo.Start(t.Context(), demo.Options{Listen: "127.0.0.1:0", SalesRows: 100})
 	if err != nil {
 		t.Fatal(err)
@@ -32,7 +37,7 @@ func embed(t testing.TB, config Config) (proxied, direct *tdstest.Client) {
 	login := tdstest.Options{Password: "demo", Database: "demo"}
 	proxied = tdstest.Dial(t, listener.Addr().String(), login)
 	proxied.Exec("ALTER DATABASE CURRENT SET RESULT_SET_CACHING ON")
-	return proxied, tdstest.Dial(t, warehouse.Addr().String(), login)
+	return server, proxied, tdstest.Dial(t, warehouse.Addr().String(), login)
 }
 
 const hitMessage = "Result set cache was used"

@@ -5,6 +5,7 @@ package proxy
 import (
 	"bytes"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -21,6 +22,11 @@ func client(t testing.TB, staleness time.Duration) *tdstest.Client {
 }
 
 const twentyRows = "SELECT id, sale_date, amount FROM dbo.sales WHERE id <= 20"
+
+// wideRows has twenty rows of about so many bytes together.
+func wideRows(size int) string {
+	return fmt.Sprintf("SELECT id%s FROM dbo.sales WHERE id <= 20", strings.Repeat(", REPLICATE('x', 2500)", size/50_000))
+}
 
 // repeater returns a function that sends a request again, and checks that the reply is the hit.
 func repeater(t testing.TB, c *tdstest.Client, header tds.Header, payload []byte) func() {
@@ -63,6 +69,14 @@ func TestAHitAllocatesNothing(t *testing.T) {
 	}
 }
 
+func TestALargeHitAllocatesNothing(t *testing.T) {
+	c := client(t, time.Hour)
+	again := repeater(t, c, tds.Header{Type: tds.PacketBatch}, tds.AppendBatch(nil, c.Dialect, 0, wideRows(3*pieceBytes)))
+	if allocations := testing.AllocsPerRun(200, again); allocations != 0 {
+		t.Errorf("a hit allocates %v times", allocations)
+	}
+}
+
 // Fills share their buffers.
 func TestALaterFillLeavesAnEntryAlone(t *testing.T) {
 	c := client(t, time.Hour)
@@ -78,6 +92,19 @@ func BenchmarkHit(b *testing.B) {
 		b.Run("max-staleness="+staleness.String(), func(b *testing.B) {
 			c := client(b, staleness)
 			again := repeater(b, c, tds.Header{Type: tds.PacketBatch}, tds.AppendBatch(nil, c.Dialect, 0, twentyRows))
+			b.ReportAllocs()
+			for b.Loop() {
+				again()
+			}
+		})
+	}
+}
+
+func BenchmarkLargeHit(b *testing.B) {
+	for _, size := range []int{100_000, 500_000, 15_000_000} {
+		b.Run(fmt.Sprint(size), func(b *testing.B) {
+			c := client(b, time.Hour)
+			again := repeater(b, c, tds.Header{Type: tds.PacketBatch}, tds.AppendBatch(nil, c.Dialect, 0, wideRows(size)))
 			b.ReportAllocs()
 			for b.Loop() {
 				again()

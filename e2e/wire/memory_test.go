@@ -12,7 +12,10 @@ import (
 	"github.com/tdscache/tdscache/tds"
 )
 
-var longInserts = flag.Int("inserts", 2, "number of long INSERTs at once; 12 proves the stated figure")
+var (
+	longInserts = flag.Int("inserts", 4, "number of long INSERTs at once; 12 proves the stated figure")
+	insertedRow = flag.String("inserted-row", "(1,2)", "their rows; one such as (1,+2), not of literals alone, has to be parsed")
+)
 
 // bulky is a query that bulkySite answers with 15 MB.
 func bulky(n int) string { return fmt.Sprint("SELECT note AS bulky FROM dbo.sales WHERE id > -", n) }
@@ -101,12 +104,13 @@ func TestMemoryOfLongInserts(t *testing.T) {
 	p := s.pair(t, tdstest.Options{})
 	p.warm(total)
 	p.warm(batch(testbed.Stores))
+	rows := strings.Repeat(","+*insertedRow, 1_900_000/(1+len(*insertedRow)))
 	var writers []*tdstest.Client
 	for range *longInserts {
 		writers = append(writers, s.client(t))
 	}
 	for n, c := range writers {
-		must(t, c.SendBatch(0, fmt.Sprintf("INSERT INTO dbo.sales (id, store_id) VALUES (%d,0)%s", n, strings.Repeat(",(1,2)", 1_900_000/6))))
+		must(t, c.SendBatch(0, fmt.Sprintf("INSERT INTO dbo.sales (id, store_id) VALUES (%d,0)%s", n, rows)))
 	}
 	for _, c := range writers {
 		must(t, c.Read().Err())

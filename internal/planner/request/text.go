@@ -117,7 +117,10 @@ func (m *Memo) analyze(sql, declarations string) *Text {
 // Analyze reads a text without a memo, and so leaves its History nil.
 func Analyze(sql, declarations string) *Text {
 	t := &Text{size: len(sql) + len(declarations)}
-	tsql.InTurn(t.size, func() { t.properties = t.read(sql, declarations) })
+	tsql.InTurn(t.size, func() {
+		sql = withoutLoadedRows(sql)
+		t.properties = t.read(sql, declarations)
+	})
 	if reflect.DeepEqual(t.properties, plainSelect) {
 		t.properties = plainSelect
 	}

@@ -35,6 +35,7 @@ func appendChildren(nodes []Node, parent Node) []Node {
 func appendNodes(nodes []Node, v reflect.Value) []Node {
 	switch v.Kind() {
 	case reflect.Slice:
+		nodes = slices.Grow(nodes, v.Len())
 		for i := range v.Len() {
 			nodes = appendNodes(nodes, v.Index(i))
 		}
