@@ -110,13 +110,15 @@ func (s *script) forward(step *commands.Step) error {
 		return err
 	}
 	part := &job{kind: tds.PacketBatch}
+	statements := batchOf(text)
+	part.split.Body = statements.body
 	part.Calls, part.Unread = []planner.Call{{Call: j.Calls[0].Call, Text: ch.server.memo.Text(text, "")}}, cacheable
 	part.effects = ch.server.planner.Effects(part.Calls, &planner.Plan{})
 	if err := ch.restoreStatus(part); err != nil {
 		return err
 	}
 	ch.noteForwarded(part)
-	ex, err := ch.ask(part, batchOf(text), keepReply)
+	ex, err := ch.ask(part, statements, keepReply)
 	reply := &summary{failed: true, unanswered: true}
 	if ex != nil {
 		reply = &ex.summary

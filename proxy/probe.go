@@ -70,6 +70,7 @@ func (ch *channel) exchangeOwn(j *job, own ownRequest, limit int, wait func(done
 	if !ch.beginExchange(ex) {
 		return nil, errBackendGone
 	}
+	defer ch.noteCost(j, own, time.Now())
 	j.reset, ch.state.ResetDeferred = 0, false
 	headers := tds.AppendHeaders(nil, own.kind, ch.login.Dialect, descriptor)
 	if _, err := ch.backend.Write(tds.AppendMessage(nil, header, int(ch.packetSize.Load()), headers, own.body)); err != nil {

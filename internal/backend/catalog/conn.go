@@ -30,6 +30,13 @@ type conn struct {
 	hangUp func()
 	broken bool
 
+	pool *pool // nil until it has logged in
+	// reused says that it had been idle when it was lent, so that it may have gone silent.
+	reused   bool
+	watchdog watchdog
+	// roundTrip is its quickest reply, and backendTime what its replies took beyond that.
+	roundTrip, backendTime time.Duration
+
 	*dialect
 	login, user, database, server string
 	// incarnation is read once: a restart, failover, restore or drop ends the connection.
@@ -135,6 +142,13 @@ func (c *conn) Query(ctx context.Context, batch string) ([][]Row, error) {
 
 // queryWith is Query for a batch that has the parameters @p1, @p2 and so on.
 func (c *conn) queryWith(ctx context.Context, batch string, parameters []driver.NamedValue) ([][]Row, error) {
+	if c.pool == nil {
+		return c.exchange(ctx, batch, parameters)
+	}
+	return c.pool.query(ctx, c, batch, parameters)
+}
+
+func (c *conn) exchange(ctx context.Context, batch string, parameters []driver.NamedValue) ([][]Row, error) {
 	stop := context.AfterFunc(ctx, c.hangUp)
 	sets, err := c.run(context.WithoutCancel(ctx), batch, parameters)
 	if !stop() {

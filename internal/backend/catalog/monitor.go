@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/tdscache/tdscache/internal/backend/changestream"
+	"github.com/tdscache/tdscache/internal/backend/cost"
 	"github.com/tdscache/tdscache/internal/backend/dsn"
 )
 
@@ -18,6 +19,8 @@ type Monitor struct {
 	backend dsn.Backend
 	dialect atomic.Pointer[dialect]
 	stream  *changestream.Stream // or nil
+	budget  *budget
+	cost    cost.Meter
 
 	mu        sync.Mutex
 	databases map[string]*Database
@@ -53,8 +56,11 @@ func newMemory(incarnation string) *memory {
 
 // Open returns a monitor for the backend.
 func Open(backend dsn.Backend) *Monitor {
-	return &Monitor{backend: backend, databases: map[string]*Database{}}
+	return &Monitor{backend: backend, budget: newBudget(), databases: map[string]*Database{}}
 }
+
+// Cost is the backend's one meter. The monitor adds its own requests to it.
+func (m *Monitor) Cost() *cost.Meter { return &m.cost }
 
 // Close ends every connection, and any query that is running.
 func (m *Monitor) Close() {
@@ -75,8 +81,7 @@ func (m *Monitor) Database(name string) *Database {
 	defer m.mu.Unlock()
 	d := m.databases[name]
 	if d == nil {
-		d = &Database{monitor: m, name: name, probes: newPool(m.backend, name, 1), facts: newPool(m.backend, name, factConnections)}
-		d.probes.keepsAnonymous = true
+		d = &Database{monitor: m, name: name, probes: newPool(m, name, cost.Probe, 1), facts: newPool(m, name, cost.Catalog, factConnections)}
 		d.memory.Store(newMemory(""))
 		m.databases[name] = d
 	}

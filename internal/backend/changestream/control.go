@@ -10,6 +10,8 @@ import (
 
 	"github.com/jackc/pglogrepl"
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/tdscache/tdscache/internal/backend/cost"
 )
 
 // ServerSQL is the expression for Probe.Server, in both PostgreSQL's and Babelfish's dialect. It
@@ -42,6 +44,7 @@ const (
 type control struct {
 	mu   sync.Mutex
 	conn *pgconn.PgConn
+	cost *cost.Meter
 }
 
 func (c *control) query(ctx context.Context, sql string, parameters ...[]byte) ([][][]byte, error) {
@@ -49,6 +52,7 @@ func (c *control) query(ctx context.Context, sql string, parameters ...[]byte) (
 	defer c.mu.Unlock()
 	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 	defer cancel()
+	defer c.cost.Add(cost.Stream, time.Now())
 	result := c.conn.ExecParams(ctx, sql, parameters, nil, nil, nil).Read()
 	return result.Rows, result.Err
 }

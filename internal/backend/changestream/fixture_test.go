@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"github.com/tdscache/tdscache/internal/testrig/testbed"
+
+	"github.com/tdscache/tdscache/internal/backend/cost"
 )
 
 // fixture is a stream from a real PostgreSQL, with the tables s.t and s.other.
@@ -47,7 +49,7 @@ func newFixture(t *testing.T, url string) *fixture {
 
 func (f *fixture) open(url string) *Stream {
 	f.t.Helper()
-	stream, err := Open(url, slog.New(slog.NewTextHandler(f.log, nil)))
+	stream, err := Open(url, slog.New(slog.NewTextHandler(f.log, nil)), new(cost.Meter))
 	if err != nil {
 		f.t.Fatal(err)
 	}

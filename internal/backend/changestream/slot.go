@@ -15,6 +15,8 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/tdscache/tdscache/internal/backend/cost"
 )
 
 const (
@@ -49,13 +51,13 @@ type slot struct {
 }
 
 // follow makes a slot and reads it until that fails. It calls started once the slot can give versions.
-func follow(ctx context.Context, config *pgconn.Config, log *slog.Logger, connected func(), started func(*slot)) error {
+func follow(ctx context.Context, config *pgconn.Config, log *slog.Logger, meter *cost.Meter, connected func(), started func(*slot)) error {
 	conn, err := pgconn.ConnectConfig(ctx, config)
 	if err != nil {
 		return err
 	}
 	s := &slot{
-		name: "tdscache_" + strings.ToLower(rand.Text()), log: log, control: &control{conn: conn},
+		name: "tdscache_" + strings.ToLower(rand.Text()), log: log, control: &control{conn: conn, cost: meter},
 		flushes: make(chan struct{}, 1), schemas: map[string]xid{},
 	}
 	defer s.control.close()

@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/tdscache/tdscache/internal/backend/cost"
 )
 
 const (
@@ -29,6 +31,7 @@ var (
 // A Stream follows one PostgreSQL database, which holds all of Babelfish's. It is safe for concurrent use.
 type Stream struct {
 	log  *slog.Logger
+	cost *cost.Meter
 	stop context.CancelFunc
 	done chan struct{}
 
@@ -41,13 +44,13 @@ type Stream struct {
 
 // Open starts to follow the database at a URL, and connects again whenever that fails.
 // No error and no log line holds the password.
-func Open(url string, log *slog.Logger) (*Stream, error) {
+func Open(url string, log *slog.Logger, meter *cost.Meter) (*Stream, error) {
 	config, err := parseURL(url)
 	if err != nil {
 		return nil, err
 	}
 	ctx, stop := context.WithCancel(context.Background())
-	s := &Stream{log: log, stop: stop, done: make(chan struct{}), problem: errConnecting, settled: make(chan struct{})}
+	s := &Stream{log: log, cost: meter, stop: stop, done: make(chan struct{}), problem: errConnecting, settled: make(chan struct{})}
 	go s.run(ctx, config)
 	return s, nil
 }
@@ -106,7 +109,7 @@ func (s *Stream) run(ctx context.Context, config *pgconn.Config) {
 	}
 	for backoff := firstBackoff; ; backoff = min(2*backoff, longestBackoff) {
 		began := time.Now()
-		err := recovering(func() error { return follow(ctx, config, s.log, connected, started) })()
+		err := recovering(func() error { return follow(ctx, config, s.log, s.cost, connected, started) })()
 		s.set(nil, fmt.Errorf("the change stream is down: %w", err))
 		settle()
 		if ctx.Err() != nil {

@@ -66,6 +66,7 @@ type Run[T any] struct {
 	value T
 	err   error
 
+	crowded   bool          // it has several callers, or one that came during the run before
 	covers    int64         // the latest event that a caller of After had seen before the start
 	watched   time.Duration // since its first caller came, in whole intervals
 	limit     time.Duration // after which interrupt is called
@@ -118,9 +119,11 @@ func (g *Runner[T]) enlist(event int64) (r *Run[T], first, quick bool) {
 		r.fail(g.failure)
 		return r, false, false
 	}
+	crowded := g.next != nil || g.current != nil
 	if g.next == nil {
 		g.next = &Run[T]{done: make(chan struct{})}
 	}
+	g.next.crowded = crowded
 	g.next.covers = max(g.next.covers, event)
 	if !g.watching {
 		g.watching = true
@@ -153,16 +156,25 @@ func (g *Runner[T]) keepWorking() bool {
 func (g *Runner[T]) runNext(limit time.Duration) {
 	ctx, cancel := context.WithCancel(g.ctx)
 	defer cancel()
-	g.start(limit, cancel)
+	crowded := g.start(limit, cancel)
+	if crowded {
+		ctx = context.WithValue(ctx, crowdedKey{}, true)
+	}
 	g.finish(g.call(ctx))
 }
 
-func (g *Runner[T]) start(limit time.Duration, interrupt context.CancelFunc) {
+func (g *Runner[T]) start(limit time.Duration, interrupt context.CancelFunc) (crowded bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.current, g.next = g.next, nil
 	g.current.limit, g.current.interrupt = limit, interrupt
+	return g.current.crowded
 }
+
+type crowdedKey struct{}
+
+// Crowded reports whether ctx is that of a run whose callers overlap, which a lone caller's never do.
+func Crowded(ctx context.Context) bool { return ctx.Value(crowdedKey{}) != nil }
 
 func (g *Runner[T]) call(ctx context.Context) (value T, err error) {
 	defer func() {

@@ -52,3 +52,19 @@ func TestAPanicReleasesTheCallers(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyOverlappingCallersAreACrowd(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := New(t.Context(), Options[bool]{Wait: time.Second, Timeout: time.Minute, Run: func(ctx context.Context) (bool, error) {
+			time.Sleep(time.Millisecond)
+			return Crowded(ctx), nil
+		}})
+		g.After(1)
+		synctest.Wait()
+		overlapping, _ := g.Next()
+		alone, _ := g.Next()
+		if !overlapping || alone {
+			t.Errorf("crowded is %t during another run, and %t after it", overlapping, alone)
+		}
+	})
+}

@@ -1,6 +1,10 @@
 package insights
 
-import "time"
+import (
+	"time"
+
+	"github.com/tdscache/tdscache/internal/backend/cost"
+)
 
 // Entry describes one cached result, for result_cache_entries.
 type Entry struct {
@@ -35,4 +39,7 @@ type Stats struct {
 	RedisHits int64
 	// FleetNodes counts the live nodes, this one included. It is zero without Redis, or while Redis is down.
 	FleetNodes int64
+
+	// Cost is what the proxy itself has sent to the backend.
+	Cost cost.Totals
 }

@@ -73,6 +73,9 @@ type Snapshot struct {
 	Durable      bool // false if history is in memory only
 }
 
+// NetSaved is the time that hits saved, less that of the proxy's own requests. It may be negative.
+func (s *Snapshot) NetSaved() time.Duration { return s.Saved - s.Stats.Cost.Sum().Elapsed }
+
 // meter keeps the counters. Only the collector adds to it.
 type meter struct {
 	totals Totals

@@ -96,6 +96,9 @@ var statsColumns = columns[*statsRow]{
 		{"history_bytes", engine.BigInt, func(s *statsRow) engine.Datum { return engine.Int(s.HistoryBytes) }},
 		{"history_rows_dropped", engine.BigInt, func(s *statsRow) engine.Datum { return engine.Int(s.Dropped) }},
 		{"history_is_durable", engine.Bit, func(s *statsRow) engine.Datum { return engine.Bool(s.Durable) }},
+		{"proxy_requests", engine.BigInt, func(s *statsRow) engine.Datum { return engine.Int(s.Stats.Cost.Sum().Requests) }},
+		{"proxy_time_ms", thousandths, func(s *statsRow) engine.Datum { return engine.Int(s.Stats.Cost.Sum().Elapsed.Microseconds()) }},
+		{"net_time_saved_ms", thousandths, func(s *statsRow) engine.Datum { return engine.Int(s.NetSaved().Microseconds()) }},
 	},
 }
 

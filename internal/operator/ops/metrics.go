@@ -8,6 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/tdscache/tdscache/eligibility"
+	"github.com/tdscache/tdscache/internal/backend/cost"
 	"github.com/tdscache/tdscache/internal/operator/insights"
 	"github.com/tdscache/tdscache/internal/operator/vitals"
 )
@@ -28,6 +29,7 @@ func (s *Site) collect(out chan<- prometheus.Metric) {
 	m.gauge("bypass", "1 while the bypass switch stops serving.", oneIf(status.Bypass), nil)
 	m.gauge("observe", "1 under --observe.", oneIf(status.Observe), nil)
 	m.requests(&snapshot)
+	m.cost(&snapshot)
 	m.cache(snapshot.Stats)
 	m.counter("audits_total", "Hits that were run again and compared.", float64(status.Audits.Runs), nil)
 	m.counter("audit_differences_total", "Audited hits that were wrong, each of which has dropped a change source.", float64(status.Audits.Differences), nil)
@@ -55,6 +57,15 @@ func (m scrape) requests(snapshot *insights.Snapshot) {
 	m.counter("observed_hits_total", "Requests that would have hit, under --observe.", float64(snapshot.WouldHaveHit), nil)
 	m.counter("observed_differences_total", "Would-be hits whose answer differed from the backend's.", float64(snapshot.AnswersDiffered), nil)
 	m.counter("observed_saved_seconds_total", "Backend time that the would-be hits would have saved.", snapshot.WouldHaveSaved.Seconds(), nil)
+}
+
+func (m scrape) cost(snapshot *insights.Snapshot) {
+	for kind, total := range snapshot.Stats.Cost {
+		labels := prometheus.Labels{"kind": cost.Kind(kind).String()}
+		m.counter("proxy_requests_total", "Requests that the proxy itself sent to the backend.", float64(total.Requests), labels)
+		m.counter("proxy_seconds_total", "Time of the requests that the proxy itself sent to the backend.", total.Elapsed.Seconds(), labels)
+	}
+	m.gauge("backend_net_saved_seconds", "Time that hits saved, less that of the proxy's own requests.", snapshot.NetSaved().Seconds(), nil)
 }
 
 func (m scrape) cache(stats insights.Stats) {

@@ -16,6 +16,8 @@ type status struct {
 	Sessions int           `json:"sessions"`
 	Requests requestCounts `json:"requests"`
 	SavedMS  float64       `json:"backend_time_saved_ms"`
+	Proxy    proxyCost     `json:"proxy_cost"`
+	NetMS    float64       `json:"net_time_saved_ms"`
 	Observed *observed     `json:"observed,omitempty"`
 	History  historyStatus `json:"history"`
 }
@@ -24,6 +26,11 @@ type requestCounts struct {
 	Hit           int64 `json:"hit"`
 	Miss          int64 `json:"miss"`
 	NotApplicable int64 `json:"not_applicable"`
+}
+
+type proxyCost struct {
+	Requests int64   `json:"requests"`
+	MS       float64 `json:"time_ms"`
 }
 
 type observed struct {
@@ -44,10 +51,11 @@ func (s *Site) serveStatus(w http.ResponseWriter, _ *http.Request) {
 }
 
 func (s *Site) status(snapshot *insights.Snapshot) status {
-	outcomes := &snapshot.Outcomes
+	outcomes, own := &snapshot.Outcomes, snapshot.Stats.Cost.Sum()
 	now := status{
 		Version: s.options.Version, Started: snapshot.Started.UTC(), UptimeSeconds: int64(time.Since(snapshot.Started).Seconds()),
 		Status: s.vitals.Status(), Sessions: snapshot.OpenSessions, SavedMS: milliseconds(snapshot.Saved),
+		Proxy: proxyCost{own.Requests, milliseconds(own.Elapsed)}, NetMS: milliseconds(snapshot.NetSaved()),
 		Requests: requestCounts{outcomes[insights.Hit].Count, outcomes[insights.Created].Count, outcomes[insights.NotApplicable].Count},
 		History:  historyStatus{snapshot.HistoryBytes, snapshot.Dropped, snapshot.Durable},
 	}

@@ -41,10 +41,13 @@ export function figures({ status }, { total, minutes }) {
   const hits = observed?.hits ?? hit;
   const cacheable = hits + miss;
   const saved = (observed ?? status).backend_time_saved_ms;
+  const cost = status.proxy_cost;
+  const time = (ms) => (ms ? `${ms < 0 ? "−" : ""}${duration(Math.abs(ms))}` : "0 s");
   const all = hit + miss + not_applicable;
   fill("figures",
     figure("hit", observed ? "Would-be hit rate" : "Hit rate", percent(hits / cacheable), `${count(hits)} of ${count(cacheable)} cacheable`),
-    figure("", observed ? "Backend time at stake" : "Backend time saved", saved ? duration(saved) : "0 s", "since the start"),
+    figure("", observed ? "Backend time at stake, net" : "Backend time saved, net", time(saved - cost.time_ms),
+      `${time(saved)} by hits, less ${time(cost.time_ms)} for the proxy's ${counted(cost.requests, "request")}`),
     figure("", "Median hit", duration(total.hit.median), total.miss.n ? `a miss ${duration(total.miss.median)}, over ${minutes} min` : `over ${minutes} min`),
     figure("", "Requests", count(all), `${count(all - cacheable)} not cacheable`));
 }
