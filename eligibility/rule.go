@@ -92,6 +92,9 @@ const (
 	TTLExpiry
 	Evicted
 
+	// Paused is found by a running cache too. It comes last, because the values above are fixed.
+	Paused
+
 	ruleCount
 )
 
@@ -181,6 +184,8 @@ var ruleTable = [ruleCount]struct{ name, explanation, extended string }{
 	IdleExpiry:        {"idle_expiry", "the stored result was unused for longer than --idle-expiry", ""},
 	TTLExpiry:         {"ttl_expiry", "the stored result was older than --ttl", ""},
 	Evicted:           {"evicted", "the stored result was evicted to make room", ""},
+
+	Paused: {"paused", "this cheap query's stored results have gone unused, so it is not looked up for now", ""},
 }
 
 // AllRules lists every rule, in order from zero, so a Rule can index a slice of that length.

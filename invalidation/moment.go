@@ -25,6 +25,9 @@ func tick() Moment {
 	}
 }
 
+// Now returns a moment that is later than all before it.
+func Now() Moment { return tick() }
+
 // Within reports whether m was less than age before now.
 func (m Moment) Within(age time.Duration, now time.Time) bool {
 	return m != 0 && now.Sub(origin)-time.Duration(m) < age

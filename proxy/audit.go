@@ -28,7 +28,8 @@ func (ch *channel) runAudit(j *job) error {
 		j.record.Status = insights.Failed
 	}
 	audit.Capture(ex.payload, ex.summary.rows)
-	ch.finishFill(audit, j, &ex.summary)
+	described, _ := ch.endFill(audit, j, &ex.summary)
+	audit.Finish(described, &j.record)
 	return nil
 }
 

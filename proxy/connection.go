@@ -11,6 +11,7 @@ import (
 	"github.com/tdscache/tdscache/internal/planner/session"
 	"github.com/tdscache/tdscache/internal/wire/login"
 	"github.com/tdscache/tdscache/internal/wire/smp"
+	"github.com/tdscache/tdscache/invalidation"
 	"github.com/tdscache/tdscache/tds"
 )
 
@@ -23,7 +24,8 @@ type connection struct {
 
 	requests   atomic.Int32 // begun and not yet answered
 	packetSize atomic.Int32
-	killed     atomic.Bool // the backend hung up first
+	killed     atomic.Bool    // the backend hung up first
+	checking   sync.WaitGroup // the checks of its fills
 
 	// mu guards what follows. A channel holds it while it decides on a request,
 	// session probes included, and while it takes in the outcome.
@@ -40,7 +42,7 @@ type connection struct {
 	sysDatabases []string // the columns of sys.databases
 }
 
-func (s *Server) newConnection(l *login.Session) *connection {
+func (s *Server) newConnection(l *login.Session, accepted invalidation.Moment) *connection {
 	c := &connection{
 		server: s, login: l, state: session.New(l.Database),
 		history: s.history.OpenSession(insights.SessionInfo{
@@ -51,6 +53,9 @@ func (s *Server) newConnection(l *login.Session) *connection {
 	c.packetSize.Store(int32(l.PacketSize))
 	c.planned = planner.Client{State: c.state, Wire: append([]byte(s.backend.String()+"\x00"), l.Wire...), Login: l.User, Application: l.App}
 	c.lookUpLogin()
+	if fingerprint, decisive := l.Fingerprint(); decisive {
+		c.state.LoggedIn(fingerprint, accepted)
+	}
 	if s.config.HitMessage {
 		c.hitInfo = tds.Message{State: 1, Text: "Result set cache was used"}.Append(nil, l.Dialect)
 	}
@@ -74,6 +79,7 @@ func (c *connection) serve() {
 	}
 	backend.Conn.Close()
 	c.abandonWrite()
+	c.checking.Wait()
 	if c.killed.Load() {
 		c.history.Close(insights.Killed)
 	} else {

@@ -1,6 +1,10 @@
 package proxy
 
 import (
+	"maps"
+	"slices"
+	"sync"
+
 	"github.com/tdscache/tdscache/eligibility"
 	"github.com/tdscache/tdscache/internal/operator/insights"
 	"github.com/tdscache/tdscache/internal/planner"
@@ -8,9 +12,9 @@ import (
 	"github.com/tdscache/tdscache/tds"
 )
 
-// finishFill tells a fill what its captured reply holds, and lets it store or compare that.
-func (ch *channel) finishFill(f *planner.Fill, j *job, reply *summary) {
-	described := planner.Reply{Status: j.record.Status, Rows: reply.rows, Dialect: ch.login.Dialect}
+// endFill tells a fill what its captured reply holds. It returns what Finish needs, and whether that will ask the backend.
+func (ch *channel) endFill(f *planner.Fill, j *job, reply *summary) (described planner.Reply, asksBackend bool) {
+	described = planner.Reply{Status: j.record.Status, Rows: reply.rows, Dialect: ch.login.Dialect}
 	if f.Captured() != nil && j.record.Status == insights.Succeeded {
 		var verdict eligibility.Verdict
 		described.Types, verdict = makeReplayable(f, j.Calls[0], reply, ch.login.Dialect)
@@ -18,10 +22,64 @@ func (ch *channel) finishFill(f *planner.Fill, j *job, reply *summary) {
 			f.Refuse(verdict)
 		}
 	}
-	f.Finish(described, &j.record)
+	return described, f.Ended(described)
 }
 
-// makeReplayable takes this session's handle out of the reply, and returns its columns' types.
+// finishFill ends a job that has a fill. The client does not wait while the result is checked.
+func (ch *channel) finishFill(j *job, reply *summary) {
+	f := j.fill
+	described, asksBackend := ch.endFill(f, j, reply)
+	j.fill = nil
+	if !asksBackend {
+		f.Finish(described, &j.record)
+		ch.record(j)
+		return
+	}
+	record, server := j.record, ch.server
+	record.Elapsed = ch.elapsed(j)
+	done := server.checks.begin()
+	ch.checking.Go(func() {
+		var err error
+		defer done()
+		defer server.recoverInto(&err)
+		f.Finish(described, &record)
+		ch.history.Record(record)
+	})
+}
+
+// fillChecks holds the checks of results that are under way. Their requests are not in the history yet.
+type fillChecks struct {
+	mu      sync.Mutex
+	running map[chan struct{}]struct{}
+}
+
+func (c *fillChecks) begin() (done func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.running == nil {
+		c.running = map[chan struct{}]struct{}{}
+	}
+	check := make(chan struct{})
+	c.running[check] = struct{}{}
+	return func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		delete(c.running, check)
+		close(check)
+	}
+}
+
+// wait returns once the checks that have begun so far have ended.
+func (c *fillChecks) wait() {
+	c.mu.Lock()
+	running := slices.Collect(maps.Keys(c.running))
+	c.mu.Unlock()
+	for _, check := range running {
+		<-check
+	}
+}
+
+// makeReplayable takes this session's handle and reset out of the reply, and returns its columns' types.
 func makeReplayable(f *planner.Fill, call planner.Call, reply *summary, dialect tds.Dialect) (types []string, verdict eligibility.Verdict) {
 	if reply.tainted {
 		return nil, eligibility.Verdict{Rule: reply.unreplayable}
@@ -44,5 +102,6 @@ func makeReplayable(f *planner.Fill, call planner.Call, reply *summary, dialect 
 	case len(reply.returned) > 0 && !call.HasOutput:
 		return nil, eligibility.Verdict{Rule: eligibility.ReplySessionState, Detail: "an output value that was not asked for"}
 	}
+	f.Cut(0, int(reply.resetAckEnd))
 	return types, cacheable
 }

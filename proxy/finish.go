@@ -20,14 +20,14 @@ func (ch *channel) finishForwarded(j *job, reply *summary, cancelled bool) {
 	case reply.failed || reply.unanswered:
 		j.record.Status = insights.Failed
 	}
-	if j.fill != nil {
-		if !undisturbed {
-			j.fill.Refuse(eligibility.Verdict{Rule: eligibility.SessionBusy})
-		}
-		ch.finishFill(j.fill, j, reply)
-		j.fill = nil
+	if j.fill == nil {
+		ch.record(j)
+		return
 	}
-	ch.record(j)
+	if !undisturbed {
+		j.fill.Refuse(eligibility.Verdict{Rule: eligibility.SessionBusy})
+	}
+	ch.finishFill(j, reply)
 }
 
 // updateSession reports whether only harmless requests ran beside this one.
@@ -68,12 +68,18 @@ func (c *connection) noteRan(j *job, reply *summary, cancelled, mayWrite bool) {
 	}
 	c.writes.uncertain = c.writes.uncertain || reply.unanswered && (mayWrite || c.state.Wrote())
 	effects, traits := &j.effects, c.server.planner.Traits()
+	setUp := j.setUp
+	if cancelled {
+		setUp = nil
+	}
 	for _, call := range j.Calls {
 		c.state.Ran(session.Outcome{
 			Effect: &call.Text.Effect, Lasting: call.Kind == request.Batch, Failed: reply.failed || cancelled,
 			Harmless: effects.Harmless, ClearsContext: effects.ClearsContext, MayRunCode: effects.MayRunCode,
 			// Where a function can write, a transaction that has run unexamined code may have written.
 			MayWrite: mayWrite || effects.MayRunCode && traits.FunctionsWrite, Unannounced: traits.UnannouncedTransactions,
+			ReadsHoldLocks: traits.ReadsHoldLocks, Assumption: effects.Assumption,
+			SetUp: setUp, EndsTransaction: setUp != nil && call.Text.Usage().EndsTransaction,
 		})
 	}
 	c.noteHandles(j, reply)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 
+	"github.com/tdscache/tdscache/internal/planner/request"
 	"github.com/tdscache/tdscache/tds"
 )
 
@@ -22,11 +23,24 @@ func (ch *channel) prepareForward(j *job) error {
 		}
 	}
 	ch.leaveEndedTransaction(j)
+	j.setUp = setUpOf(j)
 	ch.noteForwarded(j)
 	if j.fill != nil {
 		j.fill.Start()
 	}
 	return nil
+}
+
+// setUpOf copies the body, because the client's goroutine may reuse its buffer before the reply has ended.
+func setUpOf(j *job) []byte {
+	if !j.wasRead() || j.effects.Harmless || len(j.Calls) != 1 {
+		return nil
+	}
+	call := j.Calls[0]
+	if j.kind != tds.PacketTransaction && (!call.Text.Usage().SetUp || call.Kind != request.Batch && call.Kind != request.ExecuteSQL) {
+		return nil
+	}
+	return append([]byte{byte(j.kind)}, j.split.Body...)
 }
 
 // noteForwarded counts a request as running at the backend, until noteRan.
@@ -54,11 +68,11 @@ func (ch *channel) leaveEndedTransaction(j *job) {
 }
 
 // flushReset sends a deferred reset by itself, so that the client's request and
-// its reply stay as they are. A fill is also spared the reset's tokens that way.
+// its reply stay as they are.
 // A request that was not read may be withdrawn or malformed, and the backend
 // could drop with it a reset that the session's state has already taken in.
 func (ch *channel) flushReset(j *job) error {
-	carries := j.fill == nil && j.wasRead()
+	carries := j.wasRead()
 	if j.reset == tds.StatusReset && carries && !ch.login.MARS {
 		ch.state.ResetDeferred = false
 	}

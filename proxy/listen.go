@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/tdscache/tdscache/internal/wire/login"
+	"github.com/tdscache/tdscache/invalidation"
 )
 
 // maxRefusing bounds the clients that are being told of the connection limit. Further ones are just closed.
@@ -67,6 +68,7 @@ func (s *Server) admit(client net.Conn) {
 func (s *Server) serveClient(client net.Conn) {
 	var err error
 	defer s.recoverInto(&err)
+	accepted := invalidation.Now()
 	loggedIn, err := s.relay.Accept(s.ctx, client)
 	if err != nil {
 		// A balancer's health check hangs up at once, and the backend logs its own rejections.
@@ -77,7 +79,7 @@ func (s *Server) serveClient(client net.Conn) {
 		}
 		return
 	}
-	c := s.newConnection(loggedIn)
+	c := s.newConnection(loggedIn, accepted)
 	s.mu.Lock()
 	s.clients[client] = c
 	s.mu.Unlock()

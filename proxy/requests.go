@@ -30,6 +30,9 @@ type job struct {
 	// leading holds tokens that a probe was sent in the client's place, and that must lead the reply.
 	leading []byte
 
+	// setUp is a copy of the request's body, if all that it does is prepare the session.
+	setUp []byte
+
 	// takeovers counts the other sessions' fills that it has waited for.
 	takeovers    int
 	waitingSince time.Time
@@ -277,6 +280,10 @@ func (ch *channel) describeWire(j *job) {
 
 // record comes before the reply's last byte, so that the client's next query on the history finds it.
 func (ch *channel) record(j *job) {
-	j.record.Elapsed = max(ch.server.config.Now().Sub(j.record.Submitted), time.Duration(0))
+	j.record.Elapsed = ch.elapsed(j)
 	ch.history.Record(j.record)
+}
+
+func (ch *channel) elapsed(j *job) time.Duration {
+	return max(ch.server.config.Now().Sub(j.record.Submitted), 0)
 }

@@ -49,6 +49,7 @@ type Server struct {
 	pins       pins
 	lastCounts lastCounts
 
+	checks  fillChecks
 	answers atomic.Uint32 // requests that the backend never saw; it wraps
 
 	ctx     context.Context // ends when Shutdown stops waiting
@@ -163,6 +164,7 @@ func (s *Server) openStores() (err error) {
 	s.history, err = insights.Open(filepath.Join(c.DataDir, "history"), insights.Options{
 		Node: c.History.Node, Retention: c.History.Retention, MaxBytes: c.History.MaxBytes, NoLiterals: c.History.NoLiterals,
 		Logger: c.Logger, Now: c.Now, Entries: s.entries, Stats: s.stats, Peers: s.historyPeers(), Memory: s.memory,
+		BeforeRead: s.checks.wait,
 	})
 	if err != nil {
 		return err

@@ -21,6 +21,8 @@ type summary struct {
 	firstReturn [2]int64
 	// metadata holds where the COLMETADATA tokens lie.
 	metadata [][2]int64
+	// resetAckEnd is the length of the acknowledgement of a reset, if the reply starts with one.
+	resetAckEnd int64
 	// unreplayable says why the reply must not be sent to another session, if so.
 	unreplayable eligibility.Rule
 	tainted      bool
@@ -127,8 +129,12 @@ func (r *replyReader) noteDone(token tds.Token) {
 }
 
 func (r *replyReader) noteChange(token tds.Token) {
-	r.taint(eligibility.ReplySessionState)
 	change, err := tds.ParseEnvChange(slices.Clone(token.Raw))
+	if err == nil && change.Type == tds.EnvResetAck && token.Start == 0 {
+		r.resetAckEnd = token.End
+	} else {
+		r.taint(eligibility.ReplySessionState)
+	}
 	r.lost = r.lost || err != nil
 	// A loop can commit without end. Of a run of transactions, only the last matters.
 	if n := len(r.changes); n >= 2 && change.Type.OpensTransaction() && r.changes[n-1].Type.ClosesTransaction() && r.changes[n-2].Type == change.Type {

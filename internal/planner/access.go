@@ -11,60 +11,11 @@ import (
 	"github.com/tdscache/tdscache/eligibility"
 	"github.com/tdscache/tdscache/internal/backend/catalog"
 	"github.com/tdscache/tdscache/internal/backend/scope"
+	"github.com/tdscache/tdscache/internal/planner/request"
 	"github.com/tdscache/tdscache/internal/planner/session"
 	"github.com/tdscache/tdscache/internal/sql/tsql"
+	"github.com/tdscache/tdscache/invalidation"
 )
-
-// errProbeWouldShow means that a probe was not sent, because the request might have noticed it.
-var errProbeWouldShow = errors.New("a probe would clear the @@ERROR of the request before, which code in this database reads")
-
-// refusalOf returns the verdict for a step that failed. Plan logs the error if it is passed on.
-func refusalOf(err error) (eligibility.Verdict, error) {
-	verdict := eligibility.Verdict{Rule: eligibility.ProbeFailed, Detail: err.Error()}
-	if errors.Is(err, errProbeWouldShow) || errors.Is(err, errMidnight) {
-		return verdict, nil
-	}
-	return verdict, err
-}
-
-// learnPlatform goes through the tracker first, which bounds the wait for a monitor that is down.
-func (pl *planning) learnPlatform() error {
-	if _, err := pl.database.scopes.Tracker.Probe(); err != nil {
-		return err
-	}
-	_, err := pl.planner.options.Monitor.Platform(pl.ctx)
-	return err
-}
-
-// learnFacts reads the session's settings and identity.
-func (pl *planning) learnFacts(platform catalog.Platform) error {
-	if err := pl.mayProbe(); err != nil {
-		return err
-	}
-	answer, err := pl.session.Probe(pl.ctx, platform, nil, true)
-	if err == nil {
-		pl.client.State.Learn(*answer.Session, pl.client.Wire)
-	}
-	return err
-}
-
-// mayProbe guards the one value that a probe changes and that cannot be put back. A view or a
-// routine that reads @@ERROR would see zero after it, where the client's last request had failed.
-func (pl *planning) mayProbe() error {
-	if !pl.client.State.LastFailed() {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(pl.ctx, monitorTimeout)
-	defer cancel()
-	reads, err := pl.planner.options.Monitor.Database(pl.database.Name).CodeReadsError(ctx)
-	if err == nil && reads {
-		return errProbeWouldShow
-	}
-	if err == nil {
-		pl.client.State.ForgetFailure()
-	}
-	return err
-}
 
 func notConfirmed(what string) eligibility.Verdict {
 	return eligibility.Verdict{Rule: eligibility.PermissionNotConfirmed, Detail: what}
@@ -103,60 +54,178 @@ func (plan *Plan) shadowedCalls(objects *scope.State) []string {
 	return plan.call.Text.Usage().Calls(objects.Code.ShadowedBuiltIns)
 }
 
-// confirmNames confirms the query's names and some functions'. The user's session is asked again only if the database has changed.
+// confirmNames confirms the query's names and some functions'. The user's session is asked only if
+// no earlier confirmation still holds.
 func (pl *planning) confirmNames(functions []string) (eligibility.Verdict, error) {
-	state, now := pl.client.State, pl.request.started
-	nameSet := pl.query.NameSet
+	state, nameSet := pl.client.State, pl.query.NameSet
 	if len(functions) > 0 {
 		nameSet += " " + strings.Join(functions, " ")
 	}
-	access := state.Access(nameSet, now)
-	known := access != nil && pl.reading.Covers(access.AsOf)
-	if !known {
-		state.Confirm(nameSet, nil)
-		names, answers, err := pl.resolveNames(functions)
-		if err != nil {
-			return refusalOf(err)
-		}
-		var verdict eligibility.Verdict
-		access, verdict = pl.accessFrom(names, answers)
-		if !verdict.Cacheable() {
-			return verdict, nil
-		}
+	access := state.Access(nameSet, pl.request.started)
+	if access == nil {
+		return pl.confirmAnew(nameSet, functions)
+	}
+	if verdict, err := pl.probe(access.Scope); err != nil || !verdict.Cacheable() {
+		return verdict, err
 	}
 	objects, err := access.Scope.At(pl.reading)
+	if err := pl.checkFacts(); err != nil {
+		return refusalOf(err)
+	}
+	holds := err == nil && access.Renew(pl.reading, objects)
+	if holds {
+		return pl.accept(access, objects)
+	}
+	state.Confirm(nameSet, nil)
+	// An object may have been dropped, and its name may now lead to another.
+	if err != nil && !errors.Is(err, catalog.ErrNoObject) {
+		return refusalOf(err)
+	}
+	return pl.confirmAnew(nameSet, functions)
+}
+
+// confirmAnew asks the session first and the monitor second. The other order could pair a right
+// that has just been granted with the objects as they were before a new security policy.
+func (pl *planning) confirmAnew(nameSet string, functions []string) (verdict eligibility.Verdict, err error) {
+	resolved := pl.early
+	pl.early = nil
+	if resolved == nil || len(functions) > 0 || resolved.query != pl.query || resolved.database != pl.database {
+		if resolved, err = pl.resolveNames(functions, false); err != nil {
+			return refusalOf(err)
+		}
+	}
+	access, verdict := pl.accessFrom(resolved)
+	if verdict.Cacheable() {
+		verdict, err = pl.probe(access.Scope)
+	}
+	if err != nil || !verdict.Cacheable() {
+		return verdict, err
+	}
+	objects, err := access.Scope.At(pl.reading)
+	if err == nil {
+		err = pl.checkFacts()
+	}
 	if err != nil {
 		return refusalOf(err)
 	}
-	if !known {
-		verdict, err := pl.confirmUnchained(objects.CallerChecked)
-		if err != nil || !verdict.Cacheable() {
-			return verdict, err
-		}
-		access.Confirmed = now
-		state.Confirm(nameSet, access)
+	if verdict, err := pl.confirmUnchained(objects.CallerChecked); err != nil || !verdict.Cacheable() {
+		return verdict, err
 	}
-	access.AsOf = max(access.AsOf, pl.reading.Started)
-	pl.access, pl.objects = access, objects
+	// It was given after the request arrived, so it serves this one whether or not it will serve others.
+	access.Renew(pl.reading, objects)
+	pl.client.State.Confirm(nameSet, access)
+	return pl.accept(access, objects)
+}
+
+// probe gives the plan a new reading, which also reads ahead for a scope.
+func (pl *planning) probe(s *scope.Scope) (verdict eligibility.Verdict, err error) {
+	d := pl.database
+	s.Expect()
+	for _, assumed := range pl.client.State.Assumptions() {
+		assumed.Scope.Expect()
+	}
+	if pl.reading, err = d.scopes.Tracker.Probe(); err != nil {
+		return refusalOf(err)
+	}
+	pl.planner.reconcileOnce(d, pl.reading)
+	pl.switches = pl.planner.options.Switches.Database(d.Name)
+	switch {
+	case !pl.switches.On():
+		return eligibility.Verdict{Rule: eligibility.DatabaseOff}, nil
+	case pl.facts.Server != pl.reading.Server():
+		return unsupported("a session on another server than the monitor's"), nil
+	}
 	return cacheable, nil
 }
 
-// resolveNames asks what the query's names mean to this user. It leaves out those that the database takes for a CTE's.
-func (pl *planning) resolveNames(functions []string) (names []string, answers []catalog.Access, err error) {
+// accept gives the plan its access and objects. If the rules would refuse those, they are described anew first.
+func (pl *planning) accept(access *session.Access, objects *scope.State) (eligibility.Verdict, error) {
+	policy := pl.policy()
+	if !policy.Objects(pl.query.Statement, objects.Rules).Cacheable() {
+		described, err := access.Scope.Described(pl.reading)
+		if err != nil {
+			return refusalOf(err)
+		}
+		if described.Fingerprint == objects.Fingerprint { // Otherwise the access may be for other objects.
+			objects = described
+		}
+	}
+	pl.access, pl.objects, pl.asOf = access, objects, min(access.AsOf(), pl.reading.Started)
+	return cacheable, nil
+}
+
+// recallAccess takes the objects and the user's access from memory, if a probe within the staleness bound has confirmed them.
+func (pl *planning) recallAccess() bool {
+	d, state, now := pl.database, pl.client.State, pl.request.started
+	bound := d.caching.MaxStaleness
+	if bound == 0 {
+		return false
+	}
+	access := state.Access(pl.query.NameSet, now)
+	if access == nil || slices.ContainsFunc(state.Assumptions(), func(a session.Assumption) bool { return !a.Objects.AsOf().Within(bound, now) }) {
+		return false
+	}
+	// Another request's probe renews the access if the database has not changed.
+	latest := d.scopes.Tracker.Latest()
+	if latest.Started > access.AsOf() && latest.Covers(access.AsOf()) && latest.Started.Within(bound, now) {
+		objects, err := access.Scope.At(latest)
+		if err != nil {
+			return false
+		}
+		access.Renew(latest, objects)
+	}
+	asOf := access.AsOf()
+	objects := access.Scope.Last()
+	if objects == nil || objects.NoVersions != nil || !asOf.Within(bound, now) || len(pl.shadowedCalls(objects)) > 0 {
+		return false
+	}
+	// The bound excuses no change of rights that another session's probe has shown.
+	if objects.ChangedAfter(asOf) || !state.MayRecall(asOf, d.scopes.RightsSince()) {
+		return false
+	}
+	pl.access, pl.objects, pl.asOf = access, objects, asOf
+	return true
+}
+
+// A resolution is a session's answer about a query's names.
+type resolution struct {
+	query        *request.Query
+	database     *Database
+	names        []string
+	answers      []catalog.Access
+	asked, after invalidation.Moment // See session.Access.
+}
+
+// resolveNames asks what the query's names mean to this user. It leaves out those that the database
+// takes for a CTE's. There is no resolution if the facts show that asking would open a transaction.
+func (pl *planning) resolveNames(functions []string, withFacts bool) (*resolution, error) {
+	r := &resolution{query: pl.query, database: pl.database}
 	for _, name := range pl.query.Names() {
 		isCTE, err := pl.isCTE(name)
 		if err != nil {
-			return nil, nil, err
+			return nil, err
 		}
 		if !isCTE {
-			names = append(names, name)
+			r.names = append(r.names, name)
 		}
 	}
 	for _, function := range functions {
-		names = append(names, tsql.QuoteName(function))
+		r.names = append(r.names, tsql.QuoteName(function))
 	}
-	answers, err = pl.askAbout(names)
-	return names, answers, err
+	// New objects have no marks yet. Only an unmoved token around the answer can then show that it still holds.
+	tracker := pl.database.scopes.Tracker
+	if tracker.Latest() == nil || pl.database.names.get(pl.query.NameSet) == nil {
+		if _, err := tracker.Probe(); err != nil {
+			return nil, err
+		}
+	}
+	r.after, r.asked = tracker.Latest().Started, invalidation.Now()
+	var err error
+	r.answers, err = pl.askAbout(r.names, withFacts)
+	if err != nil || len(r.answers) < len(r.names) {
+		return nil, err
+	}
+	return r, nil
 }
 
 func (pl *planning) isCTE(quoted string) (bool, error) {
@@ -173,27 +242,24 @@ func (pl *planning) isCTE(quoted string) (bool, error) {
 	return pl.planner.options.Monitor.Database(pl.database.Name).SameName(ctx, name.Object, cte)
 }
 
-// askAbout returns one answer for each name.
-func (pl *planning) askAbout(names []string) ([]catalog.Access, error) {
-	if len(names) == 0 {
+// askAbout returns one answer for each name, or perhaps none if it also asks for the facts.
+func (pl *planning) askAbout(names []string, withFacts bool) ([]catalog.Access, error) {
+	if len(names) == 0 && !withFacts {
 		return nil, nil
 	}
-	if err := pl.mayProbe(); err != nil {
-		return nil, err
-	}
-	platform, _ := pl.planner.options.Monitor.KnownPlatform()
-	answer, err := pl.session.Probe(pl.ctx, platform, names, false)
-	if err == nil && len(answer.Access) != len(names) {
+	answer, err := pl.ask(names, withFacts)
+	if err == nil && !withFacts && len(answer.Access) != len(names) {
 		err = fmt.Errorf("%d answers for %d names", len(answer.Access), len(names))
 	}
 	return answer.Access, err
 }
 
-func (pl *planning) accessFrom(names []string, answers []catalog.Access) (*session.Access, eligibility.Verdict) {
+func (pl *planning) accessFrom(r *resolution) (*session.Access, eligibility.Verdict) {
+	names, answers := r.names, r.answers
 	if len(names) == 0 {
 		return nil, eligibility.Verdict{Rule: eligibility.NoTable}
 	}
-	access, ids := &session.Access{}, make([]int64, len(names))
+	access, ids := &session.Access{Asked: r.asked, After: r.after}, make([]int64, len(names))
 	for i, object := range answers {
 		// The backend hides what a user has no right to, so an unknown name and a forbidden one look alike.
 		if object.ID == 0 || !object.Allowed && (!object.Partial || len(object.DeniedColumns) == 0) {
@@ -212,7 +278,7 @@ func (pl *planning) confirmUnchained(refs []catalog.Ref) (eligibility.Verdict, e
 	for i, ref := range refs {
 		names[i] = ref.String()
 	}
-	answers, err := pl.askAbout(names)
+	answers, err := pl.askAbout(names, false)
 	if err != nil {
 		return refusalOf(err)
 	}

@@ -11,7 +11,9 @@ import (
 
 	"github.com/tdscache/tdscache/eligibility"
 	"github.com/tdscache/tdscache/internal/backend/scope"
+	"github.com/tdscache/tdscache/internal/planner/session"
 	"github.com/tdscache/tdscache/internal/sql/tsql"
+	"github.com/tdscache/tdscache/internal/storage/bounded"
 	"github.com/tdscache/tdscache/invalidation"
 )
 
@@ -24,6 +26,10 @@ type Database struct {
 
 	caching Caching
 	scopes  *scope.Database
+	// profiles holds what sessions with the same set-up share, by the digest of that set-up.
+	profiles bounded.Map[*session.Profile]
+	names    knownNames
+	waste    waste
 	// settings is the latest snapshot that is known to give this database its caching.
 	settings atomic.Pointer[Settings]
 	// reconciled is a reading of the incarnation in which the database was last seen not to be a new one.
@@ -32,6 +38,8 @@ type Database struct {
 	distrusts  atomic.Bool  // A change source has been dropped, which must not be forgotten.
 	warned     atomic.Int64 // Unix seconds
 }
+
+const maxProfiles = 4096
 
 // Databases returns the databases in use, by name. The caller must not change the map.
 func (p *Planner) Databases() map[string]*Database { return *p.databases.Load() }
@@ -57,7 +65,7 @@ func (p *Planner) openDatabase(name string) *Database {
 	caching := settings.Of(name)
 	if d == nil || !reflect.DeepEqual(d.caching, caching) {
 		p.forget(name)
-		d = &Database{Name: name, LedgerName: tsql.FoldName(name), caching: caching}
+		d = &Database{Name: name, LedgerName: tsql.FoldName(name), caching: caching, profiles: bounded.New(maxProfiles, bounded.One[*session.Profile], nil)}
 		options := caching.ScopeOptions(p.options.Sources)
 		options.Logger = p.options.Logger.With("database", name)
 		d.scopes = scope.NewDatabase(p.ctx, p.options.Monitor.Database(name), options)

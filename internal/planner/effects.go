@@ -4,6 +4,7 @@ import (
 	"github.com/tdscache/tdscache/eligibility"
 	"github.com/tdscache/tdscache/internal/backend/scope"
 	"github.com/tdscache/tdscache/internal/planner/request"
+	"github.com/tdscache/tdscache/internal/planner/session"
 	"github.com/tdscache/tdscache/invalidation"
 )
 
@@ -22,6 +23,8 @@ type Effects struct {
 	MayReadStatus bool
 	// ReadOnlyProof is set where MayWrite is false only because of the procedures' definitions.
 	ReadOnlyProof Definitions
+	// Assumption is set where Harmless rests on definitions that no probe has confirmed for this request.
+	Assumption session.Assumption
 }
 
 // Effects returns what the calls may do. The plan is what Plan made of them, or is empty.
@@ -34,6 +37,9 @@ func (p *Planner) Effects(calls []Call, plan *Plan) (e Effects) {
 		}
 	}
 	e.Harmless, e.ClearsContext = plan.isHarmless(calls), plan.accepted && plan.needs.ClearsCorrelationID
+	if plan.recalled != nil && plan.traits.FunctionsWrite && e.Harmless {
+		e.Assumption = session.Assumption{Scope: plan.recalled.scope, Objects: plan.objects}
+	}
 	e.MayReadStatus = unexamined
 	if plan.objects != nil {
 		e.MayReadStatus = plan.objects.Code.ReadsLastStatus
@@ -55,13 +61,13 @@ func (plan *Plan) isHarmless(calls []Call) bool {
 		return true
 	case plan.query == nil:
 		return false
+	case plan.recalled != nil:
+		return plan.passesAsRecalled
 	case plan.accepted:
 		// On Babelfish some of a procedure's SETs outlast it, and Power BI's wrapper clears a value that may have been set.
 		return !plan.needs.PerPrincipal && plan.Verdict.Rule != eligibility.ChangesSession
 	case plan.Verdict.Rule == eligibility.SmallTables:
-		// Size is judged last, so such a query has passed every other rule. After a pause, nobody has
-		// noted the settings that its routines are about to be compiled under.
-		return plan.access != nil || plan.objects != nil && !plan.objects.Code.HasRoutines
+		return plan.access != nil // Size is judged last, so such a query has passed every other rule.
 	}
 	return plan.query.Constant
 }
@@ -69,27 +75,33 @@ func (plan *Plan) isHarmless(calls []Call) bool {
 // Definitions are those that a request was judged by. The zero value is none.
 type Definitions struct {
 	tracker *invalidation.Tracker
-	scope   *scope.Scope
+	access  *session.Access
 	objects *scope.State
-	// resolved is when the request's names last meant these objects.
-	resolved    invalidation.Moment
+	// unqualified says that one of the request's names has no schema.
 	unqualified bool
 }
 
-// definitions copies the moment of access, which under MARS another request may renew while this one runs.
 func (plan *Plan) definitions() Definitions {
-	return Definitions{plan.database.scopes.Tracker, plan.access.Scope, plan.objects, plan.access.AsOf, plan.query.Unqualified}
+	return Definitions{plan.database.scopes.Tracker, plan.access, plan.objects, plan.query.Unqualified}
+}
+
+// probe takes a new reading, which also reads ahead for difference.
+func (d Definitions) probe() (*invalidation.Reading, error) {
+	d.access.Scope.Expect()
+	return d.tracker.Probe()
 }
 
 // difference says why the request may have run other code than was judged, if it may have.
 func (d Definitions) difference(after *invalidation.Reading) (string, error) {
-	now, err := d.scope.At(after)
-	switch {
-	case err != nil:
+	now, err := d.access.Scope.At(after)
+	if err != nil {
 		return "", err
+	}
+	resolvesAlike := d.access.Renew(after, now)
+	switch {
 	case now.Fingerprint != d.objects.Fingerprint:
 		return "a definition or a policy", nil
-	case now.Namesakes && d.unqualified && !after.Covers(d.resolved):
+	case now.Namesakes && d.unqualified && !resolvesAlike:
 		return "a name without a schema may have meant another object", nil
 	}
 	return "", nil
@@ -101,7 +113,7 @@ func (d Definitions) MayHaveChanged() bool {
 	if d.objects == nil {
 		return false
 	}
-	after, err := d.tracker.Probe()
+	after, err := d.probe()
 	if err != nil {
 		return true
 	}

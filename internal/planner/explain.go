@@ -61,14 +61,14 @@ func (p *Planner) Explain(ctx context.Context, name string, text *request.Text) 
 }
 
 func (x *Explanation) readObjects(pl *planning, functions []string) error {
-	names, answers, err := pl.resolveNames(functions)
+	resolved, err := pl.resolveNames(functions, false)
 	if err != nil {
 		return err
 	}
 	var ids []int64
 	x.unresolved = nil
-	for i, answer := range answers {
-		name, _ := tsql.ParseName(names[i]) // The rules have quoted it.
+	for i, answer := range resolved.answers {
+		name, _ := tsql.ParseName(resolved.names[i]) // The rules have quoted it.
 		if answer.ID != 0 {
 			ids = append(ids, answer.ID)
 		} else if name.Database == "" || tsql.MayBeSameName(name.Database, x.Database) {

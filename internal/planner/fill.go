@@ -37,6 +37,7 @@ type Fill struct {
 
 	// lead is nil while another session has the key's fill, and once this one has ended.
 	lead     *resultcache.Fill
+	leader   *leader      // set with the first lead
 	lease    *fleet.Lease // nil unless the fill is the fleet's too
 	want     fleet.Want
 	mayWait  bool
@@ -44,6 +45,7 @@ type Fill struct {
 
 	judged  Definitions
 	started time.Time
+	cost    time.Duration
 	capture
 	refusal *eligibility.Verdict
 }
@@ -86,6 +88,9 @@ func (f *Fill) Abandon() {
 		f.lease.Release()
 		f.lead = nil
 	}
+	if f.leader != nil {
+		f.planner.leaders.CompareAndDelete(f.plan.Key, f.leader)
+	}
 	f.endAudit()
 	f.giveBack()
 }
@@ -99,10 +104,26 @@ type Reply struct {
 	Dialect tds.Dialect
 }
 
-// Finish stores or compares a reply that ended whole and clean, and notes the outcome in the history's record.
+// Ended notes that the whole reply has been captured. It reports whether Finish will have to ask
+// the backend. The caller should then send the reply first: a request for the same result waits for Finish.
+func (f *Fill) Ended(reply Reply) (asksBackend bool) {
+	f.cost = f.planner.options.Now().Sub(f.started)
+	if f.purpose == toStore && f.refusal == nil && reply.Status == insights.Succeeded {
+		policy := f.plan.policy()
+		result := eligibility.Result{Rows: reply.Rows, Bytes: int64(len(f.reply)), Duration: f.cost, Types: reply.Types}
+		if verdict := policy.Result(f.plan.objects.Rules, result); !verdict.Cacheable() {
+			f.Refuse(verdict)
+		}
+	}
+	if f.leader != nil {
+		f.leader.ended.Store(true)
+	}
+	return f.refusal == nil && reply.Status == insights.Succeeded
+}
+
+// Finish follows Ended. It stores or compares a reply that ended whole and clean, and notes the outcome in the history's record.
 func (f *Fill) Finish(reply Reply, record *insights.Request) {
 	defer f.Abandon() // A panic must not leave the other sessions waiting.
-	cost := f.planner.options.Now().Sub(f.started)
 	if reply.Status != insights.Succeeded {
 		rule := eligibility.ReplyError
 		if reply.Status == insights.Canceled {
@@ -113,31 +134,27 @@ func (f *Fill) Finish(reply Reply, record *insights.Request) {
 	}
 	switch f.purpose {
 	case toObserve:
-		f.observe(reply, cost, record)
+		f.observe(reply, f.cost, record)
 	case toAudit:
 		f.audit(reply, record)
 	case toStore:
-		record.Verdict = f.check(reply, cost)
+		record.Verdict = f.check()
 		if record.Verdict.Cacheable() {
-			f.publish(reply.Rows, cost, record)
+			f.publish(reply.Rows, f.cost, record)
 		} else {
 			f.Refuse(record.Verdict)
 		}
+		f.plan.database.waste.noteFill(f, record)
 	}
 }
 
-// check applies the rules on results, and makes sure that the query ran on the objects that were
+// check makes sure that the query ran on the objects that were
 // judged. Data may have changed meanwhile, since the entry keeps the stamp that was read first.
 // But a new policy or a shadowing table would put one user's rows under everyone's key.
-func (f *Fill) check(reply Reply, cost time.Duration) eligibility.Verdict {
+func (f *Fill) check() eligibility.Verdict {
 	p, plan := f.planner, &f.plan
 	if f.refusal != nil {
 		return *f.refusal
-	}
-	policy := plan.policy()
-	result := eligibility.Result{Rows: reply.Rows, Bytes: int64(len(f.reply)), Duration: cost, Types: reply.Types}
-	if verdict := policy.Result(plan.objects.Rules, result); !verdict.Cacheable() {
-		return verdict
 	}
 	switch changed, err := f.whatChanged(); {
 	case err != nil:
@@ -154,7 +171,7 @@ func (f *Fill) whatChanged() (string, error) {
 	if plan.dependsOnDate() && !plan.date.holds(f.planner.now()) {
 		return "the date turned", nil
 	}
-	after, err := plan.database.scopes.Tracker.Probe()
+	after, err := f.judged.probe()
 	if err != nil {
 		return "", err
 	}
@@ -164,10 +181,7 @@ func (f *Fill) whatChanged() (string, error) {
 			return "uncommitted rows may have been read", err
 		}
 	}
-	switch {
-	case after.Covers(plan.reading.Started):
-		return "", nil
-	case !after.SameBackend(plan.reading):
+	if !after.SameBackend(plan.reading) {
 		return "the backend restarted", nil
 	}
 	return f.judged.difference(after)
@@ -181,6 +195,10 @@ func (f *Fill) publish(rows int64, cost time.Duration, record *insights.Request)
 	p, plan := f.planner, &f.plan
 	record.Verdict = eligibility.Verdict{Rule: f.reason}
 	if f.lead == nil {
+		// The fill that this one ran beside may have stored an older result.
+		if stored := p.options.Cache.Peek(plan.Key); stored != nil && stored.Stamp != f.before.stamp && stored.Confirmed() < int64(plan.reading.Started) {
+			f.entry = stored
+		}
 		lead, isLeader := p.options.Cache.Begin(plan.Key, plan.database.Name, f.entry)
 		if !isLeader {
 			record.Verdict.Detail = "another session stored the result"

@@ -2,6 +2,7 @@ package planner
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -19,11 +20,12 @@ type Action uint8
 
 // The actions. The zero value is always safe.
 const (
-	Forward   Action = iota // Relay the request, and store nothing.
-	Hit                     // Send the Entry.
-	Wait                    // Wait for the OtherFill, and decide again.
-	StartFill               // Relay the request, and show its reply to the Fill.
-	planAgain               // The plan is not fresh enough for what the cache holds.
+	Forward     Action = iota // Relay the request, and store nothing.
+	Hit                       // Send the Entry.
+	Wait                      // Wait for the OtherFill, and decide again.
+	StartFill                 // Relay the request, and show its reply to the Fill.
+	planAgain                 // The plan is not fresh enough for what the cache holds.
+	askForFacts               // A fill is due, and the session has only borrowed its facts.
 )
 
 // Outcome is the planner's decision.
@@ -53,13 +55,34 @@ func (p *Planner) Decide(ctx context.Context, s Session, c *Client, r *Request) 
 			return Outcome{}, err
 		}
 		outcome := p.Lookup(&plan, c, r)
+		if outcome.Action == askForFacts {
+			if outcome, err = p.lookupWithOwnFacts(&planning{Plan: plan, planner: p, ctx: ctx, session: s, client: c, request: r}); err != nil {
+				return Outcome{}, err
+			}
+		}
 		if outcome.Action != planAgain {
 			r.basis = recentPlan // After a wait, the other session's fill may be within the bound.
 			outcome.Effects = p.Effects(r.Calls, &plan)
 			return outcome, nil
 		}
-		r.basis = plan.basis + 1
+		r.basis = min(plan.basis+1, newProbe)
 	}
+}
+
+// lookupWithOwnFacts asks the session for its facts, and keeps the plan if they are the borrowed ones.
+func (p *Planner) lookupWithOwnFacts(pl *planning) (Outcome, error) {
+	_, err := pl.ask(nil, true)
+	if _, ends := errors.AsType[*SessionError](err); ends {
+		return Outcome{}, err
+	}
+	if err != nil {
+		verdict, _ := refusalOf(err)
+		return Outcome{Verdict: verdict}, nil
+	}
+	if facts, _ := pl.client.State.Facts(); facts != pl.facts {
+		return Outcome{Action: planAgain}, nil
+	}
+	return p.Lookup(&pl.Plan, pl.client, pl.request), nil
 }
 
 // Lookup compares the entry under a plan's key with the backend, as the plan knows it.
@@ -85,6 +108,8 @@ func (p *Planner) Lookup(plan *Plan, c *Client, r *Request) Outcome {
 		return p.hit(plan, entry, c, r)
 	case plan.basis != newProbe:
 		return Outcome{Action: planAgain}
+	case reason == eligibility.TablesChanged && r.awaited.answeredBy(plan, entry, r):
+		return p.hit(plan, entry, c, r)
 	}
 	return p.miss(&Fill{planner: p, plan: *plan, login: c.Login, before: now, entry: entry, reason: reason}, c, r)
 }
@@ -104,9 +129,9 @@ func (p *Planner) isWithinBound(plan *Plan, e *resultcache.Entry, r *Request) bo
 	// The versions were read no earlier than the user's access was confirmed, so equal ones confirm
 	// the entry as of then. That does not hold where the writes through this proxy count too.
 	if change == invalidation.Unchanged && !plan.countsProxyWrites() {
-		e.Confirm(int64(plan.access.AsOf))
+		e.Confirm(int64(plan.asOf))
 	}
-	confirmed := min(invalidation.Moment(e.Confirmed()), plan.access.AsOf)
+	confirmed := min(invalidation.Moment(e.Confirmed()), plan.asOf)
 	return confirmed.Within(caching.MaxStaleness, r.started) && !plan.isExpired(e, r.Arrived) && p.isUnwrittenSince(plan, confirmed)
 }
 
@@ -272,6 +297,7 @@ func (p *Planner) hit(plan *Plan, e *resultcache.Entry, c *Client, r *Request) O
 			*slot = new(*plan)
 		}
 	}
+	plan.database.waste.noteHit(plan, e)
 	if plan.settings.Observe {
 		return Outcome{Action: StartFill, Fill: &Fill{planner: p, plan: *plan, entry: e, purpose: toObserve}}
 	}
@@ -281,31 +307,4 @@ func (p *Planner) hit(plan *Plan, e *resultcache.Entry, c *Client, r *Request) O
 func (plan *Plan) restsOnSame(other *Plan) bool {
 	return plan.call == other.call && plan.settings == other.settings && plan.switches == other.switches &&
 		plan.facts == other.facts && plan.access == other.access && plan.objects == other.objects
-}
-
-// miss starts a fill, or finds another session's to wait for.
-func (p *Planner) miss(f *Fill, c *Client, r *Request) Outcome {
-	plan, busy := &f.plan, f.before.busy
-	outcome := Outcome{Tables: plan.objects.TableNames}
-	outcome.DatabaseWide = f.before.versions.DatabaseWide && (busy || f.reason == eligibility.TablesChanged)
-	// Under a staleness bound the result is good for that long, whatever the writer does. But a
-	// dirty read may hold its rows, and a write through this proxy ends the hits at once.
-	tolerated := plan.database.caching.MaxStaleness > 0 && !plan.needs.DirtyReads && !f.before.writing
-	if busy && !tolerated {
-		outcome.Verdict = eligibility.Verdict{Rule: eligibility.WriterInFlight}
-		return outcome
-	}
-	lead, isLeader := p.options.Cache.Begin(plan.Key, plan.database.Name, f.entry)
-	// A session that holds locks may be what the other fill is waiting for.
-	f.mayWait = r.MayWait && !plan.inTransaction(c.State) && !plan.settings.Observe
-	switch {
-	case isLeader:
-		f.lead = lead
-	case f.mayWait: // A nil fill has just ended, so the wait is over at once.
-		outcome.Action, outcome.OtherFill = Wait, lead
-		return outcome
-	}
-	f.want, f.arrived = plan.want(&f.before, r), r.Arrived
-	outcome.Action, outcome.Fill = StartFill, f
-	return outcome
 }

@@ -35,7 +35,7 @@ func (f *Fill) observe(reply Reply, cost time.Duration, record *insights.Request
 // entryIsCurrent asks the change sources whether the entry's tables are still as they were at its fill.
 func (f *Fill) entryIsCurrent() (bool, error) {
 	plan := &f.plan
-	after, err := plan.database.scopes.Tracker.Probe()
+	after, err := plan.definitions().probe()
 	if err != nil {
 		return false, err
 	}

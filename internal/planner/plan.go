@@ -2,7 +2,6 @@ package planner
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"slices"
 
@@ -40,11 +39,17 @@ type Plan struct {
 	date     backendDate
 	// private says that the key is this session's alone.
 	private bool
+	// recalled is set if the verdict is a remembered refusal, for which nothing was asked.
+	recalled *knownName
+	// passesAsRecalled says that, by what is remembered, the request only reads and leaves the session as it is.
+	passesAsRecalled bool
 
 	// reading is the probe that objects and access are as fresh as. Under a staleness bound it
 	// may be another request's, or nil.
 	reading *invalidation.Reading
-	basis   basis
+	// asOf is a moment at which access held, and which objects are at least as fresh as.
+	asOf  invalidation.Moment
+	basis basis
 }
 
 var cacheable = eligibility.Verdict{Rule: eligibility.Cacheable}
@@ -61,19 +66,23 @@ type planning struct {
 	session Session
 	client  *Client
 	request *Request
+	// early is what the probe for the session's facts has also said of the query's names.
+	early *resolution
 }
 
 // Plan judges a request, and asks the backend only for what stands between the request and a
 // yes. The error is a *SessionError; any other failure is a verdict.
 func (p *Planner) Plan(ctx context.Context, s Session, c *Client, r *Request) (Plan, error) {
 	r.startClock()
-	if plan := p.findRecent(c, r); plan != nil {
-		return plan.withLatestProbe(r, recentPlan), nil
+	if plan, asOf := p.findRecent(c, r); plan != nil {
+		return plan.withLatestProbe(r, recentPlan, asOf), nil
 	}
 	pl := planning{Plan: Plan{call: r.Calls[0]}, planner: p, ctx: ctx, session: s, client: c, request: r}
-	verdict, err := pl.checkSession()
-	if err == nil && verdict.Cacheable() {
-		verdict, err = pl.checkObjects()
+	verdict, err := pl.check()
+	// The first time, the session may have borrowed its facts, and the second, it may have rested on assumptions.
+	for attempt := 0; attempt < 2 && errors.Is(err, errFactsInDoubt); attempt++ {
+		pl = planning{Plan: Plan{call: r.Calls[0]}, planner: p, ctx: ctx, session: s, client: c, request: r}
+		verdict, err = pl.check()
 	}
 	if _, ends := errors.AsType[*SessionError](err); ends {
 		return Plan{}, err
@@ -85,36 +94,45 @@ func (p *Planner) Plan(ctx context.Context, s Session, c *Client, r *Request) (P
 	return pl.Plan, nil
 }
 
+func (pl *planning) check() (eligibility.Verdict, error) {
+	verdict, err := pl.checkSession()
+	if err != nil || !verdict.Cacheable() {
+		return verdict, err
+	}
+	return pl.checkObjects()
+}
+
 // recentPlans holds the plans of a session's recent hits, which spares a repeated one the rules and a digest.
 type recentPlans [64]*Plan
 
 func (r *recentPlans) slot(c Call) **Plan { return &r[int(c.Serial)%len(r)] }
 
 // findRecent returns the plan of an earlier hit on the same request, if nothing that it rests on has changed.
-func (p *Planner) findRecent(c *Client, r *Request) *Plan {
-	if c.recent == nil || r.basis > recentPlan {
-		return nil
+func (p *Planner) findRecent(c *Client, r *Request) (_ *Plan, asOf invalidation.Moment) {
+	if c.recent == nil || r.basis > recentPlan || len(c.State.Assumptions()) > 0 {
+		return nil, 0
 	}
 	plan, state := *c.recent.slot(r.Calls[0]), c.State
 	if plan == nil || plan.call != r.Calls[0] || plan.settings != p.Settings() {
-		return nil
+		return nil, 0
 	}
 	facts, trusted := state.Facts()
+	asOf = plan.access.AsOf() // Another session may renew it, and has then replaced the objects first.
 	holds := trusted && facts == plan.facts && !r.InUnknownTransaction && checkRequest(state, r).Cacheable() &&
 		p.Database(state.Database) == plan.database && p.options.Switches.Database(state.Database) == plan.switches &&
 		state.Access(plan.query.NameSet, r.started) == plan.access && plan.access.Scope.Last() == plan.objects &&
-		plan.access.AsOf.Within(plan.database.caching.MaxStaleness, r.started) && plan.checkNeeds(state).Cacheable()
+		asOf.Within(plan.database.caching.MaxStaleness, r.started) && plan.checkNeeds(state).Cacheable()
 	if !holds {
-		return nil
+		return nil, 0
 	}
-	return plan
+	return plan, asOf
 }
 
 // withLatestProbe returns a copy that has the newest reading, if the plan's facts are as fresh as that.
-func (plan Plan) withLatestProbe(r *Request, basis basis) Plan {
+func (plan Plan) withLatestProbe(r *Request, basis basis, asOf invalidation.Moment) Plan {
 	latest := plan.database.scopes.Tracker.Latest()
-	plan.reading, plan.basis = nil, basis
-	if latest.Started <= plan.access.AsOf && latest.Started.Within(plan.database.caching.MaxStaleness, r.started) {
+	plan.reading, plan.basis, plan.asOf = nil, basis, asOf
+	if latest.Started <= asOf && latest.Started.Within(plan.database.caching.MaxStaleness, r.started) {
 		plan.reading = latest
 	}
 	return plan
@@ -129,7 +147,7 @@ func (pl *planning) checkSession() (eligibility.Verdict, error) {
 		if !verdict.Cacheable() {
 			return verdict, nil
 		}
-		platform, known := monitor.KnownPlatform()
+		_, known := monitor.KnownPlatform()
 		facts, trusted := state.Facts()
 		var err error
 		switch {
@@ -139,7 +157,7 @@ func (pl *planning) checkSession() (eligibility.Verdict, error) {
 			pl.facts = facts
 			return cacheable, nil
 		default:
-			err = pl.learnFacts(platform)
+			err = pl.learnFacts()
 		}
 		if err != nil {
 			return refusalOf(err)
@@ -179,8 +197,13 @@ func (pl *planning) checkKnownFacts() eligibility.Verdict {
 		return verdict
 	}
 	// A call that is not looked into would count as a write to everything, so it is never paused.
-	paused := state.Paused(pl.query.NameSet, r.started)
-	if paused != nil && (!pl.call.Text.MayWrite() || p.Ledger() == nil) {
+	if pl.call.Text.MayWrite() && p.Ledger() != nil {
+		return cacheable
+	}
+	if verdict := pl.recallRefusal(); !verdict.Cacheable() {
+		return verdict
+	}
+	if paused := state.Paused(pl.query.NameSet, r.started); paused != nil {
 		pl.objects = paused.Objects
 		return paused.Verdict
 	}
@@ -253,24 +276,12 @@ func (pl *planning) checkObjects() (eligibility.Verdict, error) {
 		// What is remembered may be out of date, so only a probe can confirm a refusal.
 		verdict, err := pl.makeKey()
 		if err != nil || verdict.Cacheable() {
-			pl.Plan = pl.withLatestProbe(r, recentAccess)
+			pl.Plan = pl.withLatestProbe(r, recentAccess, pl.asOf)
 			return verdict, err
 		}
 		pl.access, pl.objects, pl.accepted = nil, nil, false
 	}
-	reading, err := d.scopes.Tracker.Probe()
-	if err != nil {
-		return refusalOf(err)
-	}
-	pl.reading, pl.basis = reading, newProbe
-	pl.planner.reconcileOnce(d, reading)
-	pl.switches = pl.planner.options.Switches.Database(d.Name)
-	switch {
-	case !pl.switches.On():
-		return eligibility.Verdict{Rule: eligibility.DatabaseOff}, nil
-	case pl.facts.Server != reading.Server():
-		return unsupported("a session on another server than the monitor's"), nil
-	}
+	pl.basis = newProbe
 	verdict, err := pl.confirmAccess()
 	if err == nil && verdict.Cacheable() {
 		verdict, err = pl.makeKey()
@@ -278,33 +289,10 @@ func (pl *planning) checkObjects() (eligibility.Verdict, error) {
 	if err == nil && verdict.Cacheable() && pl.objects.NoVersions != nil {
 		verdict = pl.planner.cannotTell(d, eligibility.NoChangeSource, pl.objects.NoVersions)
 	}
-	pl.client.State.Judged(pl.query.NameSet, verdict, pl.objects, r.started)
+	if !errors.Is(err, errFactsInDoubt) {
+		pl.noteVerdict(verdict)
+	}
 	return verdict, err
-}
-
-// recallAccess takes the objects and the user's access from memory, if a probe within the staleness bound has confirmed them.
-func (pl *planning) recallAccess() bool {
-	bound, now := pl.database.caching.MaxStaleness, pl.request.started
-	access := pl.client.State.Access(pl.query.NameSet, now)
-	if bound == 0 || access == nil {
-		return false
-	}
-	// Another request's probe renews the access if the database has not changed. It cannot confirm
-	// access anew: that would pair what the user can see now with the objects as they were before
-	// a new security policy.
-	latest := pl.database.scopes.Tracker.Latest()
-	if latest.Started > access.AsOf && latest.Covers(access.AsOf) && latest.Started.Within(bound, now) {
-		if _, err := access.Scope.At(latest); err != nil {
-			return false
-		}
-		access.AsOf = latest.Started
-	}
-	objects := access.Scope.Last()
-	if objects == nil || objects.NoVersions != nil || !access.AsOf.Within(bound, now) || len(pl.shadowedCalls(objects)) > 0 {
-		return false
-	}
-	pl.access, pl.objects = access, objects
-	return true
 }
 
 // makeKey applies the rules on objects, and makes the key if they accept.
@@ -366,27 +354,3 @@ func (plan *Plan) inTransaction(state *session.State) bool {
 }
 
 func (plan *Plan) dependsOnDate() bool { return plan.needs.LocalDate || plan.needs.UTCDate }
-
-// key hashes parts of fixed length, each a digest of length-prefixed parts, and then those that only some queries have.
-func (plan *Plan) key(state *session.State) resultcache.Key {
-	var buffer [288]byte
-	normal, text := plan.query.Normal(), plan.call.Text
-	parts := append(append(append(buffer[:0], plan.facts.Settings[:]...), plan.access.Objects[:]...), normal[:]...)
-	parts = append(append(parts, plan.call.Values[:]...), text.Declared[:]...)
-	if plan.needs.PerPrincipal || plan.facts.Impersonated || plan.traits.HiddenRowFilters {
-		parts = append(append(parts, 'p'), plan.facts.Principal[:]...)
-	}
-	if plan.needs.LocalDate {
-		parts = append(append(parts, 'l'), plan.date.local...)
-	}
-	if plan.needs.UTCDate {
-		parts = append(append(parts, 'u'), plan.date.utc...)
-	}
-	if plan.traits.LayoutMatters || text.Usage().Prints {
-		parts = append(append(parts, 'w'), text.Layout[:]...)
-	}
-	if plan.private {
-		parts = append(append(parts, 's'), state.Partition()...)
-	}
-	return sha256.Sum256(parts)
-}

@@ -101,6 +101,7 @@ type Planner struct {
 	mu        sync.Mutex                           // orders the changes of databases and settings, and guards closed
 	closed    Stats                                // of the databases that have been freed
 
+	leaders         sync.Map // of *leader, by resultcache.Key
 	fills, replaced atomic.Int64
 	audits          audits
 }

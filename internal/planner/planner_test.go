@@ -108,6 +108,12 @@ func (s *fakeSession) Clock(context.Context) (local, utc time.Time, err error) {
 	return noon, noon, nil
 }
 
+func (f *fixture) analyze(sql string) *request.Text {
+	text := request.Analyze(sql, "")
+	text.History = f.history.NewStatement(sql)
+	return text
+}
+
 func newRequest(text *request.Text) *Request {
 	call := Call{Call: &request.Call{Kind: request.Batch, ClockWord: cacheable}, Text: text}
 	return &Request{Calls: []Call{call}, Arrived: time.Now(), Unread: cacheable, Obstacle: cacheable, MayWait: true}
@@ -123,7 +129,7 @@ func (s *fakeSession) decide(r *Request) Outcome {
 // send stands in for the proxy. The backend's answer is the session's login, so a hit shows whose result it is.
 func (s *fakeSession) send(sql string) Outcome {
 	s.t.Helper()
-	r := newRequest(request.Analyze(sql, ""))
+	r := newRequest(s.analyze(sql))
 	outcome := s.decide(r)
 	if outcome.Action == Hit {
 		return outcome
@@ -136,6 +142,7 @@ func (s *fakeSession) send(sql string) Outcome {
 	if outcome.Action == StartFill {
 		outcome.Fill.Start()
 		outcome.Fill.Capture([]byte(s.client.Login), 1)
+		outcome.Fill.Ended(Reply{Rows: 1})
 		outcome.Fill.Finish(Reply{Rows: 1}, &insights.Request{Statement: s.history.NewStatement(sql)})
 	}
 	return outcome
@@ -229,7 +236,7 @@ func TestFabricKeepsEachUsersResultsApart(t *testing.T) {
 
 func TestOneSessionFillsAndTheOthersWait(t *testing.T) {
 	f := newFixture(t, newBackend(t), catalog.Traits{})
-	ann, bob, text := f.session("ann"), f.session("bob"), request.Analyze(count, "")
+	ann, bob, text := f.session("ann"), f.session("bob"), f.analyze(count)
 	lead := ann.decide(newRequest(text))
 	waiting := bob.decide(newRequest(text))
 	if got := []string{result(lead), result(waiting)}; !slices.Equal(got, []string{"fill", "wait"}) {
@@ -247,7 +254,7 @@ func TestWhatIsRememberedEndsWithItsSettings(t *testing.T) {
 	f.ChangeSettings(func(s *Settings) { s.Caching.MaxStaleness = time.Hour })
 	ann := f.session("ann")
 	ann.send(count)
-	r := newRequest(request.Analyze(count, ""))
+	r := newRequest(f.analyze(count))
 	again := func() string { return result(ann.decide(new(*r))) }
 	for _, c := range []struct {
 		change func(*Settings)
@@ -292,7 +299,7 @@ func TestOnlyASessionsEndIsAnError(t *testing.T) {
 	}
 	hungUp := errors.New("hung up")
 	ann.err = &SessionError{hungUp}
-	if _, err := f.Decide(t.Context(), ann, &ann.client, newRequest(request.Analyze(count, ""))); !errors.Is(err, hungUp) {
+	if _, err := f.Decide(t.Context(), ann, &ann.client, newRequest(f.analyze(count))); !errors.Is(err, hungUp) {
 		t.Errorf("after a hang-up: %v", err)
 	}
 }

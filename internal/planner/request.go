@@ -28,6 +28,10 @@ type Request struct {
 	started time.Time
 	// basis is the least that a plan may rest on. It rises each time that a plan was not fresh enough for a hit.
 	basis basis
+	// awaited is set once the request has waited for another's fill.
+	awaited *awaited
+	// onTrial says that the request is looked up although its query is paused.
+	onTrial bool
 }
 
 // basis is where a plan's facts come from. Without a staleness bound, only a new probe will do.

@@ -26,6 +26,7 @@ var azureSQL = func() dialect {
 	d.stateGrant = "GRANT VIEW DATABASE STATE TO {user}; " +
 		"-- Basic, S0, S1 and elastic pools, in master: ALTER SERVER ROLE ##MS_ServerStateReader## ADD MEMBER {login};"
 	d.objects = expand(sqlServerObjects, "{audited}", databaseAuditedSQL, "{tracked}", sqlServerTracked, "{rows}", sqlServerRows)
+	d.marks = expand(sqlServerMarks, "{audited}", databaseAuditedSQL, "{tracked}", sqlServerTracked)
 	return d
 }()
 

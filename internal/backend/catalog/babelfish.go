@@ -14,7 +14,7 @@ var babelfish = dialect{
 		ServerWideToken: true, LogicalDecoding: true, NoSQLAudit: true, NoServicePrincipal: true,
 		PostgreSQLValues: true, PostgreSQLNames: true, LayoutMatters: true,
 		UnannouncedTransactions: true, QueryFixesIsolation: true, SessionsKeepPlans: true,
-		FunctionsWrite: true, NoDirtyReads: true, PrepareDescribes: true,
+		FunctionsWrite: true, NoDirtyReads: true, ReadsHoldLocks: true, PrepareDescribes: true,
 		slowParser: true, bindsAtRunTime: true, tellsUnwritten: true, tablesInherit: true,
 	},
 	setup:      sqlServerSetup,
@@ -26,6 +26,8 @@ var babelfish = dialect{
 	readsError: babelfishReadsError,
 	objects:    expand(babelfishObjects, "{viewText}", babelfishViewText),
 	tables:     babelfishTables,
+	marks:      babelfishMarks,
+	dataToken:  babelfishSnapshot,
 	find:       babelfishFind,
 	writes:     babelfishWrites,
 	settings:   babelfishSettings,
@@ -45,7 +47,9 @@ FROM sys.babelfish_sysdatabases AS d WHERE d.dbid = DB_ID()`
 const babelfishUpdateability = `CASE CAST(pg_is_in_recovery() AS int) WHEN 0 THEN 'READ_WRITE' ELSE 'READ_ONLY' END`
 
 // The snapshot changes when any writing transaction on the server ends, so it needs no gate.
-const babelfishTokens = `SELECT ` + babelfishUpdateability + `, 0, CAST(pg_catalog.pg_current_snapshot() AS text), ''`
+const babelfishTokens = `SELECT ` + babelfishUpdateability + `, 0, ` + babelfishSnapshot + `, ''`
+
+const babelfishSnapshot = `CAST(pg_catalog.pg_current_snapshot() AS text)`
 
 // Statistics lag behind writes, but a page of 8 kB holds at most 291 rows.
 const babelfishRows = `CASE WHEN c.reltuples > pg_stat_get_live_tuples(c.oid) THEN CAST(c.reltuples AS bigint) ELSE pg_stat_get_live_tuples(c.oid) END,

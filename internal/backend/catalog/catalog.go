@@ -65,6 +65,8 @@ type dialect struct {
 	lakehouse       string
 	sight, objects  string
 	shadows         string // lists the users' functions that are named like built-in ones
+	marks           string // See Marks.
+	dataToken       string // an expression for Tokens.Data
 	tables          string
 	find, writes    string
 	births          string // lists each database with a value that differs once it has been dropped and made again

@@ -55,36 +55,45 @@ func (d *Database) TrackedVersions(ctx context.Context, tables []Table) (map[int
 }
 
 func (m *memory) trackedVersions(ctx context.Context, q Querier, tables []Table) (map[int64]invalidation.Version, error) {
-	cursors := make(map[int64]cursor, len(tables))
-	m.mu.Lock()
-	for _, table := range tables {
-		cursors[table.ID] = m.cursors[table.ID]
-	}
-	m.mu.Unlock()
-	versions, err := advance(ctx, q, tables, cursors)
+	cursors := m.cursorsOf(tables)
+	versions, err := readChanges(ask(ctx, q, changesSQL(tables, cursors, number)), tables, cursors)
 	if err == nil && versions == nil {
 		clear(cursors)
-		versions, err = advance(ctx, q, tables, cursors)
+		versions, err = readChanges(ask(ctx, q, changesSQL(tables, cursors, number)), tables, cursors)
 	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
 	switch {
 	case err == nil:
-		// Of two calls at once either may store last: each cursor is true by itself.
-		maps.Copy(m.cursors, cursors)
+		m.keepCursors(cursors)
 	case ctx.Err() != nil:
 		// There may be too many changes after a cursor to read in time, and they only grow.
-		for _, table := range tables {
-			delete(m.cursors, table.ID)
+		for id := range cursors {
+			cursors[id] = cursor{}
 		}
+		m.keepCursors(cursors)
 	}
 	return versions, err
 }
 
-// advance reads the changes after each cursor, and moves it. It returns no versions if a cursor
-// belongs to an earlier life of its table or database.
-func advance(ctx context.Context, q Querier, tables []Table, cursors map[int64]cursor) (map[int64]invalidation.Version, error) {
-	r := ask(ctx, q, join(tables, ";\n", func(t Table) string { return changesAfter(t, cursors[t.ID]) }))
+func (m *memory) cursorsOf(tables []Table) map[int64]cursor {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	cursors := make(map[int64]cursor, len(tables))
+	for _, table := range tables {
+		cursors[table.ID] = m.cursors[table.ID]
+	}
+	return cursors
+}
+
+// Of two calls at once either may store last: each cursor is true by itself.
+func (m *memory) keepCursors(cursors map[int64]cursor) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	maps.Copy(m.cursors, cursors)
+}
+
+// readChanges reads the answer to changesSQL, and moves each cursor. It returns no versions if a
+// cursor belongs to an earlier life of its table or database.
+func readChanges(r *reply, tables []Table, cursors map[int64]cursor) (map[int64]invalidation.Version, error) {
 	versions, outdated := map[int64]invalidation.Version{}, false
 	for _, table := range tables {
 		if r.one().int64() != table.ID {
@@ -115,11 +124,14 @@ func advance(ctx context.Context, q Querier, tables []Table, cursors map[int64]c
 	return versions, nil
 }
 
-func changesAfter(table Table, after cursor) string {
-	since := "NULL"
-	if after != (cursor{}) {
-		since = number(after.through)
-	}
-	statements := expand(trackedChangesSQL, "{table}", table.String(), "{name}", tsql.QuoteString(table.String()))
-	return "EXEC sp_executesql " + tsql.QuoteString(statements) + ", N'@id int, @since bigint', " + number(table.ID) + ", " + since
+// changesSQL asks for the changes after each cursor. value writes a number, or a parameter for it.
+func changesSQL(tables []Table, cursors map[int64]cursor, value func(int64) string) string {
+	return join(tables, ";\n", func(table Table) string {
+		since := "NULL"
+		if after := cursors[table.ID]; after != (cursor{}) {
+			since = value(after.through)
+		}
+		statements := expand(trackedChangesSQL, "{table}", table.String(), "{name}", tsql.QuoteString(table.String()))
+		return "EXEC sp_executesql " + tsql.QuoteString(statements) + ", N'@id int, @since bigint', " + value(table.ID) + ", " + since
+	})
 }

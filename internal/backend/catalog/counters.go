@@ -112,17 +112,25 @@ func (d *Database) CounterVersions(ctx context.Context, tables []Table) (map[int
 		if !c.counters || len(tables) == 0 {
 			return map[int64]Counted{}, nil
 		}
-		before, started := memory.usageEpoch(), time.Now()
-		all, mark, err := readCounters(ctx, c, inThisDatabase, tableIDs(tables))
+		count, ids := memory.startCount(c, func(since time.Time) bool { return d.connectedSince(ctx, since) }), tableIDs(tables)
+		return count(ask(ctx, c, forIDs(expand(countersSQL, inThisDatabase...), ids)), ids)
+	})
+}
+
+// startCount is called before countersSQL is sent on c, and returns the function that reads its answer.
+func (m *memory) startCount(c *conn, connectedSince func(time.Time) bool) func(*reply, []int64) (map[int64]Counted, error) {
+	before, started := m.usageEpoch(), time.Now()
+	return func(r *reply, ids []int64) (map[int64]Counted, error) {
+		all, mark, err := parseCounters(r, ids)
 		if err != nil {
 			return nil, err
 		}
 		epoch := usageEpoch{name: before.name, lastMark: mark, lastRead: started}
 		// A shutdown ends every connection to the database, so one that has lasted rules it out.
-		if mark != before.lastMark && !c.opened.Before(before.lastRead) && !d.connectedSince(ctx, before.lastRead) {
+		if mark != before.lastMark && !c.opened.Before(before.lastRead) && !connectedSince(before.lastRead) {
 			epoch.name = mark.value
 		}
-		memory.setUsageEpoch(epoch)
+		m.setUsageEpoch(epoch)
 		versions := make(map[int64]Counted, len(all))
 		for id, table := range all {
 			token := fmt.Sprint(table.lasting, " ", table.leaves)
@@ -133,7 +141,7 @@ func (d *Database) CounterVersions(ctx context.Context, tables []Table) (map[int
 			versions[id] = Counted{Version: version, Kind: table.kind, UsageKept: mark.updated}
 		}
 		return versions, nil
-	})
+	}
 }
 
 // connectedSince reports whether the connection for probes has been open since a time, and still answers.
@@ -165,7 +173,10 @@ func (m *memory) setUsageEpoch(epoch usageEpoch) {
 }
 
 func readCounters(ctx context.Context, q Querier, where []string, ids []int64) (map[int64]counters, usageMark, error) {
-	r := ask(ctx, q, forIDs(expand(countersSQL, where...), ids))
+	return parseCounters(ask(ctx, q, forIDs(expand(countersSQL, where...), ids)), ids)
+}
+
+func parseCounters(r *reply, ids []int64) (map[int64]counters, usageMark, error) {
 	all := map[int64]counters{}
 	for range r.rows() {
 		id := r.int64()
@@ -219,11 +230,14 @@ func readKind(r *reply) TableKind {
 // of the server, so call it only after Tokens that have Writers.
 func (d *Database) LockedTables(ctx context.Context, tables []Table) (map[int64]bool, error) {
 	return with(ctx, d.facts, func(c *conn) (map[int64]bool, error) {
-		locked := map[int64]bool{}
-		r := ask(ctx, c, forIDs(expand(lockedTablesSQL, inThisDatabase...), tableIDs(tables)))
-		for range r.rows() {
-			locked[r.int64()] = true
-		}
-		return locked, r.end()
+		return readLocks(ask(ctx, c, forIDs(expand(lockedTablesSQL, inThisDatabase...), tableIDs(tables))))
 	})
+}
+
+func readLocks(r *reply) (map[int64]bool, error) {
+	locked := map[int64]bool{}
+	for range r.rows() {
+		locked[r.int64()] = true
+	}
+	return locked, r.end()
 }

@@ -49,8 +49,8 @@ func (d *Database) readsForStream(c *conn) bool { return c.traits.LogicalDecodin
 
 // tokensWithPosition keeps the log's position apart from the tokens. An open transaction moves it
 // while nothing is committed, and the tokens must then stay equal.
-func (m *memory) tokensWithPosition(ctx context.Context, c *conn) (invalidation.Tokens, error) {
-	r := c.read(ctx, c.tokensSQL+logPositionColumns) // unpacked, these columns would double the cost of a probe
+func (m *memory) tokensWithPosition(ctx context.Context, c *conn, q Querier) (invalidation.Tokens, error) {
+	r := c.ask(ctx, q, c.pack(c.tokensSQL+logPositionColumns)) // unpacked, these columns would double the cost of a probe
 	tokens, err := c.readTokens(r)
 	if err != nil {
 		return tokens, err

@@ -3,6 +3,7 @@ package catalog
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -28,7 +29,14 @@ type Closure struct {
 	Code  Code
 	// Relations is nil unless the database is read for a change stream.
 	Relations Relations
+	// Marks were read before all of the above. Only DescribeWithMarks sets them.
+	Marks *Marks
+
+	ids []int64
 }
+
+// ErrNoObject means that an object has been dropped, or is hidden from the monitor.
+var ErrNoObject = errors.New("the backend's catalog has no object")
 
 // The grants without which the catalog hides policies and dependencies.
 const (
@@ -64,12 +72,14 @@ type node struct {
 
 func (n *node) ref() Ref { return Ref{ID: n.ID, Schema: n.Schema, Name: n.Name} }
 
-func (n *node) record(values Row) {
+func (n *node) record(values Row) { n.evidence = appendEvidence(n.evidence, values) }
+
+func appendEvidence(evidence []byte, values Row) []byte {
 	for _, value := range values {
-		n.evidence = strconv.AppendInt(n.evidence, int64(len(value.String)), 10)
-		n.evidence = append(append(n.evidence, ':'), value.String...)
+		evidence = strconv.AppendInt(evidence, int64(len(value.String)), 10)
+		evidence = append(append(evidence, ':'), value.String...)
 	}
-	n.evidence = append(n.evidence, '\n')
+	return append(evidence, '\n')
 }
 
 type graph map[int64]*node
@@ -77,13 +87,17 @@ type graph map[int64]*node
 // Describe reads the given objects and everything that they use, in one round trip for each level.
 // Where statistics do not tell whether a table has rowsWanted rows, it counts that far.
 func (d *Database) Describe(ctx context.Context, ids []int64, rowsWanted int64) (*Closure, error) {
+	return d.describe(ctx, ids, nil, rowsWanted)
+}
+
+func (d *Database) describe(ctx context.Context, ids, marked []int64, rowsWanted int64) (*Closure, error) {
 	memory := d.memory.Load()
 	return with(ctx, d.facts, func(c *conn) (*Closure, error) {
 		var relations Relations
 		if d.readsForStream(c) {
 			relations = Relations{}
 		}
-		g, database, err := c.readGraph(ctx, ids, relations)
+		g, database, err := c.readGraph(ctx, ids, marked, relations)
 		if err != nil {
 			return nil, err
 		}
@@ -114,10 +128,11 @@ func (d *Database) Describe(ctx context.Context, ids []int64, rowsWanted int64) 
 type databaseFacts struct {
 	settings string
 	shadowed []string // See Code.ShadowedBuiltIns.
+	marks    *Marks
 }
 
 // readGraph also fills in the relations, unless they are nil.
-func (c *conn) readGraph(ctx context.Context, ids []int64, relations Relations) (g graph, database databaseFacts, err error) {
+func (c *conn) readGraph(ctx context.Context, ids, marked []int64, relations Relations) (g graph, database databaseFacts, err error) {
 	g = graph{}
 	objects := c.objects
 	if relations != nil {
@@ -126,8 +141,7 @@ func (c *conn) readGraph(ctx context.Context, ids []int64, relations Relations) 
 	for level := distinct(ids); len(level) > 0; level = g.unread(level) {
 		var r *reply
 		if batch := forIDs(objects, level); len(g) == 0 {
-			r, database.settings = c.askWithSight(ctx, c.shadows+";\n"+batch)
-			database.shadowed = readShadowedBuiltIns(r)
+			r, database = c.askWithDatabaseFacts(ctx, batch, marked)
 		} else {
 			r = c.read(ctx, batch)
 		}
@@ -147,6 +161,21 @@ func (c *conn) readGraph(ctx context.Context, ids []int64, relations Relations) 
 		g.requireShadowsRecorded(database.shadowed)
 	}
 	return g, database, nil
+}
+
+// askWithDatabaseFacts runs a batch after the queries for those facts, and returns its own part of the reply.
+func (c *conn) askWithDatabaseFacts(ctx context.Context, batch string, marked []int64) (r *reply, database databaseFacts) {
+	batch = c.shadows + ";\n" + batch
+	withMarks := len(marked) > 0 && c.marks != ""
+	if withMarks {
+		batch = forIDs(c.marks, marked) + ";\n" + batch
+	}
+	r, database.settings = c.askWithSight(ctx, batch)
+	if withMarks {
+		database.marks = readMarks(r, marked)
+	}
+	database.shadowed = readShadowedBuiltIns(r)
+	return r, database
 }
 
 // askWithSight runs a batch, and fails it unless the catalog hides nothing from the monitor. It
@@ -188,8 +217,8 @@ func (g graph) readLevel(r *reply, level []int64) error {
 
 func (g graph) require(r *reply, level []int64) {
 	for _, id := range level {
-		if g[id] == nil {
-			r.fail("there is no object " + number(id))
+		if g[id] == nil && r.err == nil {
+			r.err = fmt.Errorf("%w %d", ErrNoObject, id)
 		}
 	}
 }
@@ -265,10 +294,10 @@ func distinct(ids []int64) []int64 { return slices.Compact(slices.Sorted(slices.
 
 func (g graph) closure(roots []int64, database databaseFacts) *Closure {
 	closure := &Closure{Namesakes: slices.ContainsFunc(roots, func(id int64) bool { return g[id].namesake })}
-	closure.Code = g.code(database.shadowed)
+	closure.Code, closure.Marks, closure.ids = g.code(database.shadowed), database.marks, slices.Sorted(maps.Keys(g))
 	evidence := []byte(database.settings + strings.Join(database.shadowed, " "))
 	var checked []int64
-	for _, id := range slices.Sorted(maps.Keys(g)) {
+	for _, id := range closure.ids {
 		n := g[id]
 		closure.Objects = append(closure.Objects, n.Object)
 		closure.Names = append(closure.Names, strings.ToLower(n.Schema+"."+n.Name))

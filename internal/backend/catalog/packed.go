@@ -32,7 +32,10 @@ func (d *dialect) pack(selects string) string {
 
 // ask runs a batch whose last statement came from pack.
 func (d *dialect) ask(ctx context.Context, q Querier, batch string) *reply {
-	r := ask(ctx, q, batch)
+	return d.unpacked(ask(ctx, q, batch))
+}
+
+func (d *dialect) unpacked(r *reply) *reply {
 	last := len(r.sets) - 1
 	if !d.traits.slowParser || r.err != nil || last < 0 || len(r.sets[last]) != 1 {
 		return r

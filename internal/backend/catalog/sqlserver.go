@@ -15,6 +15,8 @@ var sqlServer = dialect{
 	sight:      sqlServerSight,
 	objects:    expand(sqlServerObjects, "{audited}", sqlServerAudited, "{tracked}", sqlServerTracked, "{rows}", sqlServerRows),
 	tables:     expand(sqlServerTables, "{tracked}", sqlServerTracked, "{rows}", sqlServerRows),
+	marks:      expand(sqlServerMarks, "{audited}", sqlServerAudited, "{tracked}", sqlServerTracked),
+	dataToken:  logEndSQL,
 	find:       sqlServerFind,
 	writes:     expand(sqlServerWrites, "{triggered}", sqlServerTriggered),
 	settings:   settingsSQL,
@@ -59,10 +61,13 @@ const tokensHeadSQL = `SELECT ` + updateabilitySQL + `, d.delayed_durability FRO
 `
 
 const sqlServerTokens = tokensHeadSQL + `IF ` + sqlServerMayReadState + ` = 1
-SELECT (SELECT log_end_lsn FROM sys.dm_db_log_stats(DB_ID())), (SELECT log_end_lsn FROM sys.dm_db_log_stats(1))`
+SELECT ` + logEndSQL + `, (SELECT log_end_lsn FROM sys.dm_db_log_stats(1))`
+
+const logEndSQL = `(SELECT log_end_lsn FROM sys.dm_db_log_stats(DB_ID()))`
 
 // The open write transactions, and whether each has begun to commit: 5 is prepared, 10 committed and 12 committing.
-const gateHeadSQL = `SELECT DISTINCT transaction_id, CASE WHEN database_transaction_state IN (5, 10, 12) THEN 1 ELSE 0 END
+const gateHeadSQL = `SELECT DISTINCT CONCAT(CASE WHEN database_id = 1 THEN '` + masterWriter + `' END, transaction_id),
+  CASE WHEN database_transaction_state IN (5, 10, 12) THEN 1 ELSE 0 END
 FROM sys.dm_tran_database_transactions WHERE database_transaction_log_record_count > 0 AND `
 
 const sqlServerGate = gateHeadSQL + `database_id IN (DB_ID(), 1)`

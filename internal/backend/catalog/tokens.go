@@ -15,16 +15,35 @@ const readWrite = "READ_WRITE"
 // replica is an error.
 func (d *Database) Tokens(ctx context.Context) (invalidation.Tokens, error) {
 	return with(ctx, d.probes, func(c *conn) (invalidation.Tokens, error) {
-		if d.memory.Load().incarnation != c.incarnation {
-			fresh := newMemory(c.incarnation)
-			fresh.isLakehouse, fresh.hasCounters = c.isLakehouse, c.counters
-			d.memory.Store(fresh)
-		}
-		if d.readsForStream(c) {
-			return d.memory.Load().tokensWithPosition(ctx, c)
-		}
-		return c.tokens(ctx, c)
+		d.noteIncarnation(c)
+		return d.tokensOn(ctx, c, c)
 	})
+}
+
+func (d *Database) noteIncarnation(c *conn) {
+	if d.memory.Load().incarnation != c.incarnation {
+		fresh := newMemory(c.incarnation)
+		fresh.isLakehouse, fresh.hasCounters = c.isLakehouse, c.counters
+		d.memory.Store(fresh)
+	}
+}
+
+// tokensOn sends its queries through q, which leads to c.
+func (d *Database) tokensOn(ctx context.Context, c *conn, q Querier) (invalidation.Tokens, error) {
+	if d.readsForStream(c) {
+		return d.memory.Load().tokensWithPosition(ctx, c, q)
+	}
+	return c.tokens(ctx, q)
+}
+
+// masterWriter starts the ids of the transactions in master, among Tokens.Writers.
+const masterWriter = "m"
+
+// ServerRights differs whenever rights that are kept outside the database may have changed. It
+// includes master's open writers, because the log shows a commit before it is visible.
+func ServerRights(tokens invalidation.Tokens) string {
+	_, inMaster, _ := strings.Cut(tokens.Writers, masterWriter) // They sort last.
+	return tokens.Incarnation + " " + tokens.Grants + " " + inMaster
 }
 
 // IsLakehouse reports whether the last Tokens came from the SQL endpoint of a Fabric lakehouse.

@@ -24,6 +24,8 @@ type Traits struct {
 	FunctionsWrite bool
 	// NoDirtyReads says that NOLOCK and READ UNCOMMITTED see committed rows only.
 	NoDirtyReads bool
+	// ReadsHoldLocks says that a transaction keeps a lock on each table that it has read, even under READ COMMITTED.
+	ReadsHoldLocks bool
 	// PrepareDescribes says that sp_prepare describes the result of a lone statement, and can fail at that.
 	PrepareDescribes bool
 	// HiddenRowFilters says that rows can be filtered for each user without a trace in the catalog.

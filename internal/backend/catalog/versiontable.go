@@ -20,18 +20,22 @@ func (d *Database) LoadVersions(ctx context.Context, tables []Table) (map[int64]
 	if len(tables) == 0 {
 		return map[int64]invalidation.Version{}, nil
 	}
-	batch := expand(loadVersionsSQL, "{tables}", join(tables, " UNION ALL ", func(t Table) string {
+	return with(ctx, d.facts, func(c *conn) (map[int64]invalidation.Version, error) { return readLoads(ask(ctx, c, loadsSQL(tables))) })
+}
+
+func loadsSQL(tables []Table) string {
+	return expand(loadVersionsSQL, "{tables}", join(tables, " UNION ALL ", func(t Table) string {
 		return fmt.Sprintf("SELECT %d AS id, %s AS schema_name, %s AS table_name", t.ID, tsql.QuoteString(t.Schema), tsql.QuoteString(t.Name))
 	}))
-	return with(ctx, d.facts, func(c *conn) (map[int64]invalidation.Version, error) {
-		versions := map[int64]invalidation.Version{}
-		r := ask(ctx, c, batch)
-		if source := r.one().optional(); source.Valid {
-			for range r.rows() {
-				id := r.int64()
-				versions[id] = invalidation.Version{Token: source.String + " " + r.text() + " " + r.text()}
-			}
+}
+
+func readLoads(r *reply) (map[int64]invalidation.Version, error) {
+	versions := map[int64]invalidation.Version{}
+	if source := r.one().optional(); source.Valid {
+		for range r.rows() {
+			id := r.int64()
+			versions[id] = invalidation.Version{Token: source.String + " " + r.text() + " " + r.text()}
 		}
-		return versions, r.end()
-	})
+	}
+	return versions, r.end()
 }

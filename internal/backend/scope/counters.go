@@ -17,7 +17,7 @@ const firstProofPause, longestProofPause = time.Second, 10 * time.Minute
 
 // readCounters answers for the tables of the kinds whose counters have passed a proof on this
 // server. Under --changes counters, every kind that can be proven counts as proven.
-func (d *Database) readCounters(ctx context.Context, r *invalidation.Reading, tables []invalidation.Table) (map[int64]sourced, error) {
+func (d *versionReads) readCounters(ctx context.Context, r *invalidation.Reading, tables []invalidation.Table) (map[int64]sourced, error) {
 	tokens := r.Tokens()
 	switch {
 	case !d.catalog.HasCounters():
@@ -27,7 +27,7 @@ func (d *Database) readCounters(ctx context.Context, r *invalidation.Reading, ta
 	}
 	var proof proofResult
 	if d.options.Source != invalidation.Counters {
-		proof = d.proof.result(ctx, d, tokens.Incarnation)
+		proof = d.proof.result(ctx, d.Database, tokens.Incarnation)
 	}
 	var recorded []catalog.TableKind
 	if len(proof.failures) > 0 {
@@ -36,7 +36,7 @@ func (d *Database) readCounters(ctx context.Context, r *invalidation.Reading, ta
 	if len(proof.failures) == len(catalog.ProvableKinds) && len(recorded) == 0 {
 		return forAll(tables, sourced{refusal: notProven("any", proof.failures[catalog.Clustered])}), nil
 	}
-	counted, err := d.catalog.CounterVersions(ctx, tables)
+	counted, err := d.counterVersions(ctx, tables)
 	answers := make(map[int64]sourced, len(counted))
 	for id, table := range counted {
 		failure := proof.failures[table.Kind]

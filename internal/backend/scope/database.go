@@ -1,7 +1,7 @@
 // Package scope keeps what is known of the objects that a query names: their
-// definitions, their tables and those tables' versions. It is read again only
-// when the database has changed and a query asks, so that a change costs no more
-// than the tables concerned.
+// definitions, their tables and those tables' versions. Versions are read again
+// only when the database has changed and a query asks, and definitions only when
+// their own token, the marks, has changed too.
 package scope
 
 import (
@@ -66,6 +66,8 @@ type Database struct {
 	proof      counterProof
 	failures   sourceFailures
 	tables     tableList
+	rights     rightsClock
+	next       nextProbe
 
 	// Reused and Read count the requests for facts that were and were not answered from memory.
 	Reused, Read atomic.Int64
@@ -94,7 +96,7 @@ func (d *Database) Close() {
 }
 
 func (d *Database) readTokens(ctx context.Context) (invalidation.Tokens, error) {
-	tokens, err := d.catalog.Tokens(ctx)
+	tokens, err := d.probe(ctx)
 	if err != nil {
 		return tokens, err
 	}

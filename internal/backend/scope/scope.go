@@ -9,10 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/tdscache/tdscache/eligibility"
 	"github.com/tdscache/tdscache/internal/backend/catalog"
 	"github.com/tdscache/tdscache/internal/backend/sharedrun"
-	"github.com/tdscache/tdscache/internal/sql/tsql"
 	"github.com/tdscache/tdscache/invalidation"
 )
 
@@ -21,6 +19,11 @@ type Scope struct {
 	database *Database
 	ids      []int64
 	state    atomic.Pointer[State]
+	// waiting says that the scope is on its database's list for the next probe, and ahead is what a probe last read for it.
+	waiting atomic.Bool
+	ahead   atomic.Pointer[readAhead]
+	// asked is the newest reading that a caller wants a state for, and doubted the newest for which the marks will not do.
+	asked, doubted atomic.Pointer[invalidation.Reading]
 	// stateReads and counterReads are shared by the requests that wait for them.
 	stateReads   *sharedrun.Runner[*State]
 	counterReads *sharedrun.Runner[map[int64]sourced]
@@ -50,22 +53,18 @@ func newRunner[T any](ctx context.Context, read func(context.Context) (T, error)
 
 // State is a scope as it stood at some moment. It is immutable.
 type State struct {
-	Rules         *eligibility.Closure
-	Fingerprint   [32]byte
-	Namesakes     bool
-	CallerChecked []catalog.Ref
-	Code          catalog.Code
-	Tables        []invalidation.Table
-	TableNames    []string // as schema.name
-	BareNames     []string // the tsql.NameKeys of every object
-	Versions      invalidation.Versions
-	// NoVersions says why the tables have no versions, if so. The facts above hold all the same.
+	*Description
+	Versions invalidation.Versions
+	// NoVersions says why the tables have no versions, if so. The description holds all the same.
 	NoVersions error
 
 	asOf       invalidation.Moment // the start of the probe after which it was read
 	distrusted *distrust           // as it was then
-	large      bool
+	wanted     catalog.Wanted      // what it took to read it
 }
+
+// AsOf is the start of the probe after which the state was read.
+func (state *State) AsOf() invalidation.Moment { return state.asOf }
 
 // Last returns the state that was read last, however long ago. It is nil if that read failed, or
 // if a source has been distrusted since.
@@ -82,11 +81,35 @@ func (s *Scope) At(r *invalidation.Reading) (*State, error) {
 		s.database.Reused.Add(1)
 		return state, nil
 	}
+	return s.await(r)
+}
+
+// Described is At, but does not go by the marks. They leave out some causes of a refusal, such as a table's size.
+func (s *Scope) Described(r *invalidation.Reading) (*State, error) {
+	if state := s.Last(); state.answers(r) && r.Covers(state.describedAsOf) {
+		return state, nil
+	}
+	keepNewest(&s.doubted, r)
+	keepNewest(&s.asked, r)
+	return s.stateReads.Next()
+}
+
+func (s *Scope) await(r *invalidation.Reading) (*State, error) {
+	keepNewest(&s.asked, r)
 	state, err := s.stateReads.After(int64(r.Started)).Wait()
 	if err == nil && state.distrusted != s.database.distrusted.Load() {
-		return s.stateReads.Next() // a source was distrusted during the read
+		return s.stateReads.Next() // A source was distrusted during the read.
 	}
 	return state, err
+}
+
+func keepNewest(kept *atomic.Pointer[invalidation.Reading], r *invalidation.Reading) {
+	for {
+		last := kept.Load()
+		if last != nil && last.Started >= r.Started || kept.CompareAndSwap(last, r) {
+			return
+		}
+	}
 }
 
 func (state *State) answers(r *invalidation.Reading) bool {
@@ -100,43 +123,45 @@ func (state *State) answers(r *invalidation.Reading) bool {
 	return r.Covers(state.asOf)
 }
 
-// refresh goes by the newest reading, so that it also serves the requests that are queued behind it.
+// refresh serves every caller that has asked so far. It uses what a probe has read ahead for them.
+// If it must ask the backend anyway, it goes by the newest reading, which also serves later callers.
 func (s *Scope) refresh(ctx context.Context) (*State, error) {
-	r := s.database.Tracker.Latest()
-	if state := s.Last(); state.answers(r) {
-		return state, nil
+	r, last, reads := s.asked.Load(), s.Last(), &versionReads{Database: s.database}
+	doubted := s.doubted.Load()
+	if last != nil && doubted != nil && !doubted.Covers(last.describedAsOf) {
+		last = nil
 	}
-	s.database.Read.Add(1)
-	state, err := s.read(ctx, r)
+	if last.answers(r) {
+		return last, nil
+	}
+	if ahead := s.ahead.Swap(nil); last != nil && ahead != nil && ahead.started > r.Started {
+		reads.ahead = ahead.Ahead
+	} else {
+		r = s.database.Tracker.Latest()
+	}
+	state, err := s.read(ctx, r, last, reads)
 	s.state.Store(state)
 	return state, err
 }
 
-func (s *Scope) read(ctx context.Context, r *invalidation.Reading) (*State, error) {
+func (s *Scope) read(ctx context.Context, r *invalidation.Reading, last *State, reads *versionReads) (state *State, err error) {
 	d := s.database
-	closure, err := d.catalog.Describe(ctx, s.ids, d.options.LargeRows)
-	if err != nil {
-		return nil, err
-	}
-	state := &State{
-		Fingerprint: closure.Fingerprint, Namesakes: closure.Namesakes, CallerChecked: closure.CallerChecked, Tables: closure.Tables,
-		Code: closure.Code, asOf: r.Started, distrusted: d.distrusted.Load(),
-	}
-	for _, table := range closure.Tables {
-		state.TableNames = append(state.TableNames, table.Schema+"."+table.Name)
-	}
-	for _, object := range closure.Objects {
-		state.BareNames = append(state.BareNames, tsql.NameKeys(object.Name)...)
-		state.large = state.large || object.Kind == eligibility.Table && (object.Rows < 0 || object.Rows >= d.options.LargeRows)
-	}
-	if last := s.state.Load(); last != nil && last.Fingerprint == state.Fingerprint && last.large == state.large {
-		state.Rules = last.Rules // spares parsing the definitions after every write
+	state = &State{asOf: r.Started, distrusted: d.distrusted.Load()}
+	if last != nil && last.stillHolds(ctx, r, reads) {
+		state.Description = last.Description
+		d.Reused.Add(1)
 	} else {
-		state.Rules = eligibility.NewClosure(closure.Objects)
+		d.Read.Add(1)
+		reads.ahead = nil
+		if state.Description, err = s.describe(ctx, r); err != nil {
+			return nil, err
+		}
 	}
-	d.noteRelations(r, closure.Relations)
-	choices := d.ChooseSources(ctx, r, state.Tables)
+	d.noteRelations(r, state.relations)
+	choices := reads.chooseSources(ctx, r, state.Tables)
 	state.Versions, state.NoVersions = joinChoices(r, choices)
+	state.wanted = reads.wanted
+	state.wanted.Marked = state.marks.IDs()
 	d.tables.noteChoices(choices)
 	return state, nil
 }

@@ -31,6 +31,10 @@ type sourced struct {
 // sources that the setting allows, the narrowest first, and takes the first that gives it a
 // version. The versions are at least as fresh as the reading, and in the order of the tables.
 func (d *Database) ChooseSources(ctx context.Context, r *invalidation.Reading, tables []invalidation.Table) []Choice {
+	return (&versionReads{Database: d}).chooseSources(ctx, r, tables)
+}
+
+func (d *versionReads) chooseSources(ctx context.Context, r *invalidation.Reading, tables []invalidation.Table) []Choice {
 	choices := make([]Choice, len(tables))
 	waiting := make([]*Choice, len(tables))
 	for i, table := range tables {
@@ -67,7 +71,7 @@ func (d *Database) allowedSources() []invalidation.Source {
 }
 
 // offer asks one source about the tables that are waiting, and returns those that it does not follow.
-func (d *Database) offer(ctx context.Context, r *invalidation.Reading, source invalidation.Source, waiting []*Choice) []*Choice {
+func (d *versionReads) offer(ctx context.Context, r *invalidation.Reading, source invalidation.Source, waiting []*Choice) []*Choice {
 	reason, dropped := (*d.distrusted.Load())[source]
 	var asked []invalidation.Table
 	for _, choice := range waiting {
@@ -100,7 +104,7 @@ func (d *Database) offer(ctx context.Context, r *invalidation.Reading, source in
 }
 
 // ask turns a source's failure into a refusal of every table.
-func (d *Database) ask(ctx context.Context, r *invalidation.Reading, source invalidation.Source, tables []invalidation.Table) map[int64]sourced {
+func (d *versionReads) ask(ctx context.Context, r *invalidation.Reading, source invalidation.Source, tables []invalidation.Table) map[int64]sourced {
 	answers, err := d.read(ctx, r, source, tables)
 	if err == nil {
 		d.failures.succeeded(source, tables)
@@ -119,10 +123,10 @@ func (d *Database) ask(ctx context.Context, r *invalidation.Reading, source inva
 }
 
 // read leaves out the tables that the source does not cover, unless there is a reason worth telling.
-func (d *Database) read(ctx context.Context, r *invalidation.Reading, source invalidation.Source, tables []invalidation.Table) (map[int64]sourced, error) {
+func (d *versionReads) read(ctx context.Context, r *invalidation.Reading, source invalidation.Source, tables []invalidation.Table) (map[int64]sourced, error) {
 	switch source {
 	case invalidation.ChangeTracking:
-		return asAnswers(d.catalog.TrackedVersions(ctx, tables))
+		return asAnswers(d.trackedVersions(ctx, tables))
 	case invalidation.ChangeStream:
 		if d.options.Stream == nil {
 			return forAll(tables, sourced{refusal: "there is no --change-stream"}), nil
@@ -131,7 +135,7 @@ func (d *Database) read(ctx context.Context, r *invalidation.Reading, source inv
 	case invalidation.Counters:
 		return d.readCounters(ctx, r, tables)
 	case invalidation.VersionTable:
-		return asAnswers(d.catalog.LoadVersions(ctx, tables))
+		return asAnswers(d.loadVersions(ctx, tables))
 	case invalidation.Log:
 		return d.readLog(ctx, r.Tokens(), tables)
 	case invalidation.Proxy:
@@ -143,15 +147,16 @@ func (d *Database) read(ctx context.Context, r *invalidation.Reading, source inv
 
 // readLog gives each table the database's token. That may count a commit which is not visible
 // yet, but then the writer is still open, and holds a lock on each table that it has written.
-func (d *Database) readLog(ctx context.Context, tokens invalidation.Tokens, tables []invalidation.Table) (map[int64]sourced, error) {
+func (d *versionReads) readLog(ctx context.Context, tokens invalidation.Tokens, tables []invalidation.Table) (map[int64]sourced, error) {
 	if tokens.Data == "" {
 		return forAll(tables, sourced{refusal: tokens.Unavailable}), nil
 	}
 	answers := forAll(tables, sourced{version: invalidation.Version{Token: tokens.Data}})
+	d.wanted.Locked = tables // Next time there may be writers.
 	if tokens.Writers == "" {
 		return answers, nil
 	}
-	locked, err := d.catalog.LockedTables(ctx, tables)
+	locked, err := d.lockedTables(ctx, tables)
 	for id := range locked {
 		answers[id] = sourced{version: invalidation.Version{Token: tokens.Data, Busy: true}}
 	}

@@ -57,5 +57,5 @@ func (s *Scope) readCounters(ctx context.Context) (map[int64]sourced, error) {
 	if reason, dropped := (*d.distrusted.Load())[invalidation.Counters]; dropped {
 		return forAll(state.Tables, sourced{refusal: droppedBecause(invalidation.Counters, reason)}), nil
 	}
-	return d.readCounters(ctx, d.Tracker.Latest(), state.Tables)
+	return (&versionReads{Database: d}).readCounters(ctx, d.Tracker.Latest(), state.Tables)
 }

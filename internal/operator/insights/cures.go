@@ -29,6 +29,7 @@ var cures = map[eligibility.Rule]string{
 	eligibility.CacheFull:           cureSize,
 	eligibility.TablesChanged:       cureChanges,
 	eligibility.ChangedDuringFill:   cureChanges,
+	eligibility.Paused:              "These queries do not repeat, or their tables change between runs. If it is the latter, accept older answers with --max-staleness.",
 	eligibility.WriterInFlight:      "Results are not stored while a write is unfinished. Keep the writing transactions short.",
 	eligibility.NoChangeSource:      cureCheck,
 	eligibility.HiddenDefinition:    cureCheck,

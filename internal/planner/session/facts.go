@@ -1,12 +1,14 @@
 package session
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 
 	"github.com/tdscache/tdscache/eligibility"
 	"github.com/tdscache/tdscache/internal/backend/catalog"
 	"github.com/tdscache/tdscache/internal/sql/tsql"
+	"github.com/tdscache/tdscache/invalidation"
 )
 
 // Facts is a session probe's answer.
@@ -21,20 +23,30 @@ type Facts struct {
 // QuotedIdentifier reports the setting of that name.
 func (f *Facts) QuotedIdentifier() bool { return f.Options&tsql.QuotedIdentifierBit != 0 }
 
-// Learn takes a session probe's answer. wire describes the backend and the login's outcome.
-func (s *State) Learn(answer catalog.SessionFacts, wire []byte) {
-	if answer.Database != "" {
-		s.Database, s.resetUnseen = answer.Database, false
-	}
-	s.wroteUnseen = s.wroteUnseen && answer.TranCount > 0 && !answer.Unwritten
+// Learn takes the answer of a session probe that was sent after a moment. wire describes the backend and the login's outcome.
+func (s *State) Learn(answer catalog.SessionFacts, wire []byte, asked invalidation.Moment) {
 	options := answer.Options &^ (tsql.ImplicitTransactionsBit | tsql.CursorCloseOnCommitBit | tsql.XactAbortBit)
-	s.facts = &Facts{
+	facts := &Facts{
 		SessionFacts: answer,
-		Settings: sha256.Sum256(fmt.Appendf(nil, "%q %q %d %q %q %d %d %d %d %q", wire, s.Database, options,
+		Settings: sha256.Sum256(fmt.Appendf(nil, "%q %q %d %q %q %d %d %d %d %q", wire, cmp.Or(answer.Database, s.Database), options,
 			answer.Language, answer.DateFormat, answer.DateFirst, answer.Isolation, answer.TextSize, s.tracked.rowCount, answer.Extra)),
 		Principal: sha256.Sum256(fmt.Appendf(nil, "%q %q", answer.Login, answer.User)),
 	}
-	s.trusted, s.beforeFirstQuery = true, false
+	if !s.borrowed || *facts != *s.facts {
+		s.take(facts)
+		s.profile, s.sharedSince = &Profile{facts: facts, read: asked}, 0
+	}
+	s.borrowed, s.beforeFirstQuery = false, false
+	s.startSetUp(asked)
+}
+
+func (s *State) take(facts *Facts) {
+	if facts.Database != "" {
+		s.Database, s.resetUnseen = facts.Database, false
+	}
+	s.wroteUnseen = s.wroteUnseen && facts.TranCount > 0 && !facts.Unwritten
+	s.holdsLocks = s.holdsLocks && facts.TranCount > 0
+	s.facts, s.trusted = facts, true
 }
 
 // Facts returns the last probe's answer, or nil. Unless trusted, it may refuse a query and not admit one.

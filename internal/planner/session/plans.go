@@ -31,6 +31,9 @@ func (s *State) NoteRoutines(facts *Facts) (shareable bool) {
 	return !p.mixed
 }
 
+// RanUnexaminedCode reports whether a request since the last reset may have run any code.
+func (s *State) RanUnexaminedCode() bool { return s.plans.unexamined > 0 }
+
 // NoteSessionBoundRoutine notes a routine that may leave plans made under settings of its own.
 func (s *State) NoteSessionBoundRoutine() { s.plans.mixed = true }
 

@@ -5,9 +5,12 @@
 package session
 
 import (
+	"strconv"
+
 	"github.com/tdscache/tdscache/internal/backend/scope"
 	"github.com/tdscache/tdscache/internal/planner/request"
 	"github.com/tdscache/tdscache/internal/sql/tsql"
+	"github.com/tdscache/tdscache/invalidation"
 	"github.com/tdscache/tdscache/tds"
 )
 
@@ -38,6 +41,10 @@ type State struct {
 	beforeFirstQuery bool
 	// lastFailed says that the last request which the backend ran ended in an error.
 	lastFailed bool
+	// holdsLocks says that a request in the open transaction, if there is one, may have left locks.
+	holdsLocks bool
+	// ran says that the backend has run a request of the client's.
+	ran bool
 
 	transaction transaction
 	tracked     trackedOptions
@@ -47,9 +54,17 @@ type State struct {
 	prepares    int // counts the changes that could alter what a prepared text means
 	handles     map[int32]Prepared
 
-	scopes    *scope.Database // what confirmed and refusals were learned from
-	confirmed map[string]*Access
-	refusals  map[string]*Refusal
+	setUp  SetUp
+	secret string // makes the starting points of set-ups this session's own
+	// profile is set while the facts are trusted. If other sessions may have it too, sharedSince is
+	// the earliest start of a set-up that it rests on.
+	profile     *Profile
+	sharedSince invalidation.Moment
+	borrowed    bool
+	assumed     []Assumption
+
+	scopes   *scope.Database // what the profile's confirmations and the refusals were learned from
+	refusals map[string]*Refusal
 }
 
 type transaction struct {
@@ -90,6 +105,9 @@ func (s *State) WroteUnseen() bool { return s.wroteUnseen }
 // BeforeFirstQuery reports whether a transaction may be open in which no query has run.
 func (s *State) BeforeFirstQuery() bool { return s.beforeFirstQuery }
 
+// MayHoldLocks reports whether an open transaction may hold a lock that another session's query waits for.
+func (s *State) MayHoldLocks() bool { return s.holdsLocks }
+
 // LastFailed reports whether @@ERROR may be other than zero.
 func (s *State) LastFailed() bool { return s.lastFailed }
 
@@ -106,11 +124,18 @@ func (s *State) MayHaveTemporaryTables() bool { return s.temporaries }
 // harmless requests have followed, this one changes nothing and they are kept.
 // Otherwise only a probe can tell what it restored, and that probe carries it.
 func (s *State) Reset(keepTransaction bool) {
-	s.CachingOff, s.contextClear, s.temporaries, s.handles = false, true, false, nil
+	s.CachingOff, s.contextClear, s.temporaries, s.handles, s.assumed = false, true, false, nil, nil
 	if s.untouched && s.trusted && !s.transaction.open {
 		return
 	}
 	s.forget()
+	// go-mssqldb asks for a reset with a connection's first request. A later one may have to roll
+	// back or change the database, and the client must be told so by the backend.
+	if s.ran {
+		s.loseSetUp()
+	} else {
+		s.setUp.extend("reset", nil)
+	}
 	s.tracked = trackedOptions{everSet: s.tracked.everSet}
 	s.untouched, s.resetUnseen, s.plans = true, true, keptPlans{}
 	if !keepTransaction && !s.transaction.distributed {
@@ -127,14 +152,17 @@ func (s *State) Apply(change tds.EnvChange) {
 			s.Database = change.New
 			s.prepares++
 			s.forget()
+			s.setUp.extend("database", []byte(change.New))
 		}
 	case t.OpensTransaction():
 		s.transaction = transaction{open: true, descriptor: change.Transaction, distributed: t == tds.EnvEnlistTransaction}
-		s.untouched, s.beforeFirstQuery = false, true
+		s.untouched, s.beforeFirstQuery, s.holdsLocks = false, true, false
 		s.forget()
+		s.setUp.extend("begin", []byte{byte(t)})
 	case t.ClosesTransaction():
-		s.transaction = transaction{}
+		s.transaction, s.holdsLocks = transaction{}, false
 		s.forget()
+		s.setUp.extend("end", nil)
 	case t == tds.EnvPromoteTransaction:
 		s.transaction.distributed = true
 	}
@@ -156,6 +184,14 @@ type Outcome struct {
 	MayRunCode bool
 	// Unannounced is the backend's trait UnannouncedTransactions.
 	Unannounced bool
+	// ReadsHoldLocks is its trait of that name.
+	ReadsHoldLocks bool
+	// SetUp holds the request, if it is a tsql.Usage.SetUp or a transaction request, and was not cancelled.
+	SetUp []byte
+	// EndsTransaction says that this set-up commits or rolls back.
+	EndsTransaction bool
+	// Assumption is set if Harmless rests on one.
+	Assumption Assumption
 }
 
 // mayLeaveObjects reports whether the session may have gained a temporary table or a context key.
@@ -168,16 +204,16 @@ func (o Outcome) mayLeaveObjects() bool {
 
 // Ran notes a request, after the ENVCHANGE tokens of its reply.
 func (s *State) Ran(o Outcome) {
-	s.lastFailed = o.Failed
+	s.lastFailed, s.ran = o.Failed, true
+	s.holdsLocks = !o.EndsTransaction && (s.holdsLocks || o.SetUp == nil && (!o.Harmless || o.ReadsHoldLocks))
+	if o.Assumption.Scope != nil {
+		s.assume(o.Assumption)
+	}
 	if o.Harmless && (!o.ClearsContext || !o.Failed) {
 		return
 	}
-	// Even a SELECT can change settings, through a function such as Babelfish's
-	// set_config. The facts may still refuse a query, but no longer admit one.
-	s.untouched, s.trusted, s.confirmed = false, false, nil
-	// Under IMPLICIT_TRANSACTIONS any query may have opened a transaction, unannounced.
-	if o.Effect.ChangesSession || s.facts != nil && s.facts.Options&tsql.ImplicitTransactionsBit != 0 {
-		s.forget()
+	if !o.Effect.ReadOnly || o.MayRunCode || s.mayBeImplicit() {
+		s.distrustFacts(o)
 	}
 	s.transaction.wrote = s.transaction.wrote || o.MayWrite && s.transaction.open
 	s.wroteUnseen = s.wroteUnseen || o.MayWrite && o.Unannounced
@@ -188,6 +224,9 @@ func (s *State) Ran(o Outcome) {
 	}
 	if o.MayRunCode {
 		s.plans.noteUnexaminedCode()
+	}
+	if o.MayRunCode && o.SetUp == nil {
+		s.assumed = nil // They could have done no more than this.
 	}
 	if o.mayLeaveObjects() {
 		s.contextClear, s.temporaries = false, true
@@ -202,9 +241,31 @@ func (s *State) Ran(o Outcome) {
 	}
 }
 
+// mayBeImplicit reports whether any query may open a transaction. Without facts, nothing rests on the answer.
+func (s *State) mayBeImplicit() bool {
+	return s.facts != nil && s.facts.Options&tsql.ImplicitTransactionsBit != 0
+}
+
+// distrustFacts follows a request that may have changed the session. On Babelfish even a SELECT
+// can, through a function such as set_config. The facts may then still refuse a query, but no longer admit one.
+func (s *State) distrustFacts(o Outcome) {
+	kept := s.facts
+	if o.Effect.ChangesSession || s.mayBeImplicit() {
+		kept = nil
+	}
+	s.forget()
+	s.facts, s.untouched = kept, false
+	if o.SetUp == nil {
+		s.loseSetUp()
+	} else {
+		s.setUp.extend(strconv.FormatBool(o.Failed), o.SetUp)
+	}
+}
+
 // Doubt notes that the backend may have kept, or gone back to, earlier settings.
 func (s *State) Doubt() {
 	s.forget()
+	s.loseSetUp()
 	s.plans.noteUnexaminedCode()
 	s.untouched = false
 	if s.tracked.everSet {
@@ -212,4 +273,6 @@ func (s *State) Doubt() {
 	}
 }
 
-func (s *State) forget() { s.facts, s.trusted, s.confirmed = nil, false, nil }
+func (s *State) forget() {
+	s.facts, s.trusted, s.profile, s.sharedSince, s.borrowed = nil, false, nil, 0, false
+}

@@ -9,6 +9,7 @@ import (
 	"github.com/tdscache/tdscache/internal/backend/catalog"
 	"github.com/tdscache/tdscache/internal/planner/request"
 	"github.com/tdscache/tdscache/internal/sql/tsql"
+	"github.com/tdscache/tdscache/invalidation"
 	"github.com/tdscache/tdscache/tds"
 )
 
@@ -32,17 +33,17 @@ func trusted(s *State) bool {
 
 func TestResetIsDeferredOnlyAfterAProbeThatFollowedOne(t *testing.T) {
 	s := New("d")
-	s.Learn(usual, nil)
+	s.Learn(usual, nil, 1)
 	if s.Reset(false); trusted(s) {
 		t.Fatal("the first reset is taken to restore the login's state")
 	}
-	s.Learn(usual, nil)
+	s.Learn(usual, nil, 1)
 	s.Ran(Outcome{Harmless: true})
 	if s.Reset(false); !trusted(s) {
 		t.Fatal("a reset after nothing but cacheable queries needs a probe")
 	}
 	run(t, s, "CREATE TABLE #t (a int)", false)
-	s.Learn(usual, nil)
+	s.Learn(usual, nil, 1)
 	if s.Reset(false); trusted(s) {
 		t.Fatal("a reset that has a temporary table to drop would be deferred")
 	}
@@ -54,7 +55,7 @@ func TestResetMayOrMayNotLeaveTheDatabase(t *testing.T) {
 	if s.Reset(false); s.Database != "other" || s.OtherDatabase() != "d" {
 		t.Fatalf("in %q or %q", s.Database, s.OtherDatabase())
 	}
-	if s.Learn(usual, nil); s.Database != "d" || s.OtherDatabase() != "" {
+	if s.Learn(usual, nil, 1); s.Database != "d" || s.OtherDatabase() != "" {
 		t.Fatalf("after the probe, in %q or %q", s.Database, s.OtherDatabase())
 	}
 }
@@ -93,7 +94,7 @@ func TestSettingsAreKeyedAndIdentityIsNot(t *testing.T) {
 	digest := func(change func(*catalog.SessionFacts)) [32]byte {
 		facts, s := usual, New("d")
 		change(&facts)
-		s.Learn(facts, nil)
+		s.Learn(facts, nil, 1)
 		return s.facts.Settings
 	}
 	base := digest(func(*catalog.SessionFacts) {})
@@ -114,12 +115,15 @@ func TestSettingsAreKeyedAndIdentityIsNot(t *testing.T) {
 }
 
 func TestConfirmedAccessEnds(t *testing.T) {
-	now, s := time.Now(), New("d")
-	s.Confirm("[t]", &Access{Confirmed: now})
+	s := New("d")
+	s.Learn(usual, nil, 1)
+	s.Confirm("[t]", &Access{Asked: invalidation.Now()})
+	now := time.Now()
 	if s.Access("[t]", now.Add(59*time.Second)) == nil || s.Access("[t]", now.Add(60*time.Second)) != nil {
 		t.Error("a confirmation must last for 60 seconds, and no longer")
 	}
-	if run(t, s, "SELECT dbo.f()", false); s.Access("[t]", now) != nil {
+	s.Ran(Outcome{Effect: &tsql.Effect{ReadOnly: true}, MayRunCode: true})
+	if s.Access("[t]", now) != nil {
 		t.Error("a confirmation outlives a request that was not proven harmless")
 	}
 }
@@ -174,7 +178,7 @@ func TestRefusalsPauseProbing(t *testing.T) {
 
 func TestDoubtMakesOptionsUnknownOnlyWhereSomeWereSet(t *testing.T) {
 	s := New("d")
-	s.Learn(usual, nil)
+	s.Learn(usual, nil, 1)
 	if s.Doubt(); trusted(s) || s.ForRules().RowCount != 0 {
 		t.Fatalf("trusted %v, ROWCOUNT %d", trusted(s), s.ForRules().RowCount)
 	}

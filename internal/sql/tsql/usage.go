@@ -19,6 +19,11 @@ type Usage struct {
 	HasCTE bool
 	// Prints says that the batch sends messages, which carry their line numbers.
 	Prints bool
+	// SetUp says that the batch only prepares its session, as drivers do: it has SETs, USE, transaction
+	// statements and questions about the server. Two sessions that were alike are still so after it.
+	SetUp bool
+	// EndsTransaction says that such a batch may commit or roll back.
+	EndsTransaction bool
 	// Ties says how two runs on the same data can differ, apart from the order of their rows.
 	Ties Ties
 }
@@ -47,6 +52,7 @@ type usageWalk struct {
 
 func newUsageWalk(batch *Batch) usageWalk {
 	var u usageWalk
+	u.SetUp, u.EndsTransaction = setUp(batch.Statements)
 	if len(batch.Statements) != 1 {
 		return u
 	}
@@ -92,6 +98,7 @@ func (u *usageWalk) visit(node Node) {
 	case *Print, *RaisError:
 		u.Prints = true
 	case *Select:
+		u.SetUp = u.SetUp && n.Into == nil
 		u.noteTop(n)
 	case *Query:
 		u.Ties.Anywhere = u.Ties.Anywhere || n.Offset != nil || n.For != nil
@@ -127,6 +134,8 @@ func (u *usageWalk) noteTop(n *Select) {
 
 func (u *usageWalk) result() Usage {
 	slices.Sort(u.functions)
+	u.SetUp = u.SetUp && !u.ReachesCode && !slices.ContainsFunc(u.functions, func(name string) bool { return !setUpFunctions[name] })
+	u.EndsTransaction = u.EndsTransaction && u.SetUp
 	u.Functions = strings.ToLower(strings.Join(u.functions, " "))
 	return u.Usage
 }
