@@ -27,7 +27,7 @@ func newBusy(t *testing.T, source testbed.Source, flags ...string) *busy {
 	if streamed {
 		flags = append(flags, b.StreamRelay(t).Flag())
 	}
-	bed := b.Bed(t, append(flags, source.Flag(), "--verify=0")...)
+	bed := b.Bed(t, append(flags, source.Flag(), "--verify=off")...)
 	if streamed {
 		bed.AwaitStream(t, 1)
 	}
@@ -99,6 +99,7 @@ func TestRoundTripsOnABusyDatabase(t *testing.T) {
 			c.Recycle()
 			b.takes(c, total+" WHERE id > 1", "monitor")
 
+			b.warm(c, total, "monitor")
 			b.takes(b.Connect(t, b.Through), total, "session monitor")
 			b.takes(b.Connect(t, b.Through), total, "monitor")
 			// A session that has only borrowed its facts is asked for them before it stores anything.

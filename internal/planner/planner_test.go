@@ -138,6 +138,7 @@ func (s *fakeSession) send(sql string) Outcome {
 	s.client.State.Ran(session.Outcome{
 		Effect: &r.Calls[0].Text.Effect, Lasting: true, Harmless: effects.Harmless, MayRunCode: effects.MayRunCode,
 		MayWrite: effects.MayWrite || effects.MayRunCode && s.Traits().FunctionsWrite, Unannounced: s.Traits().UnannouncedTransactions,
+		ReadsHoldLocks: s.Traits().ReadsHoldLocks,
 	})
 	if outcome.Action == StartFill {
 		outcome.Fill.Start()
@@ -209,6 +210,14 @@ func TestEachTrait(t *testing.T) {
 		{"FunctionsWrite", catalog.Traits{FunctionsWrite: true}, func(ann, _ *fakeSession) string {
 			return map[bool]string{true: "may write", false: "reads"}[ann.send("SELECT dbo.f(), NEWID()").Effects.MayRunCode]
 		}, "reads", "may write"},
+
+		{"ReadsHoldLocks", catalog.Traits{ReadsHoldLocks: true}, func(ann, bob *fakeSession) string {
+			bob.facts.TranCount = 1
+			bob.send(count + " WHERE id > 1")
+			lead := ann.decide(newRequest(ann.analyze(count)))
+			defer lead.Fill.Abandon()
+			return result(bob.decide(newRequest(bob.analyze(count))))
+		}, "wait", "fill"},
 
 		{"NoDirtyReads", catalog.Traits{NoDirtyReads: true}, func(ann, bob *fakeSession) string {
 			ann.send(count + " WITH (NOLOCK)")

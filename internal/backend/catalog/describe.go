@@ -36,7 +36,7 @@ type Closure struct {
 }
 
 // ErrNoObject means that an object has been dropped, or is hidden from the monitor.
-var ErrNoObject = errors.New("the backend's catalog has no object")
+var ErrNoObject = errors.New("unexpected answer from the backend's catalog: there is no object")
 
 // The grants without which the catalog hides policies and dependencies.
 const (
