@@ -9,11 +9,11 @@ import (
 	"github.com/tdscache/tdscache/invalidation"
 )
 
-// counted reads a table's counters as the proxy does, after a probe.
-func (f *fixture) counted(db *Database, name string) invalidation.Version {
+// counted reads the counters of the table t as the proxy does, after a probe.
+func (f *fixture) counted(db *Database) invalidation.Version {
 	f.t.Helper()
 	get(db.Tokens(f.t.Context()))(f.t)
-	id := f.ids(name)[0]
+	id := f.ids("t")[0]
 	return get(db.CounterVersions(f.t.Context(), []Table{{ID: id}}))(f.t)[id].Version
 }
 
@@ -28,7 +28,7 @@ func TestCountersAreProvenWithTheMonitorsGrantsAlone(t *testing.T) {
 		equal(t, string(kind), db.ProveCounters(t.Context(), kind, TemporaryProofTable), nil)
 	}
 	equal(t, "tokens after the proof", f.tokens(), before)
-	equal(t, "the version that the monitor sees", f.counted(db, "t"), f.counted(f.db, "t"))
+	equal(t, "the version that the monitor sees", f.counted(db), f.counted(f.db))
 }
 
 func TestProofFailsWhereACounterIsBlind(t *testing.T) {
@@ -50,11 +50,11 @@ func TestProofFailsWhereACounterIsBlind(t *testing.T) {
 
 func TestLeafCountsThatClimbBackDoNotRepeatAVersion(t *testing.T) {
 	f := fixtureOn(t, testbed.NewEmbedded(t), createT, "INSERT INTO dbo.t (id) VALUES (1)")
-	seen := map[invalidation.Version]bool{f.counted(f.db, "t"): true}
+	seen := map[invalidation.Version]bool{f.counted(f.db): true}
 	for _, write := range []string{"UPDATE dbo.t SET a = 1", "UPDATE dbo.t SET a = 2", "TRUNCATE TABLE dbo.t; INSERT INTO dbo.t (id) VALUES (1)"} {
 		f.Warehouse.EvictMetadata()
 		f.exec(write)
-		version := f.counted(f.db, "t")
+		version := f.counted(f.db)
 		equal(t, write+" repeats a version", seen[version], false)
 		seen[version] = true
 	}
@@ -66,20 +66,20 @@ func TestClearedUsageDoesNotRepeatAVersion(t *testing.T) {
 	db := f.monitor(shim.Route, testbed.With("app name", "tdscache monitor")).Database(f.Database)
 	f.Warehouse.ClearUsage()
 	f.exec("INSERT INTO dbo.u (id) VALUES (1)")
-	neverUpdated := f.counted(db, "t")
+	neverUpdated := f.counted(db)
 
 	shim.CutMonitors()
-	equal(t, "the version on new connections", f.counted(db, "t"), neverUpdated)
+	equal(t, "the version on new connections", f.counted(db), neverUpdated)
 	f.exec("INSERT INTO dbo.u (id) VALUES (2)")
-	equal(t, "the version after a write elsewhere", f.counted(db, "t"), neverUpdated)
+	equal(t, "the version after a write elsewhere", f.counted(db), neverUpdated)
 	db.facts.idle[0].hangUp()
 	f.exec("INSERT INTO dbo.u (id) VALUES (3)")
-	equal(t, "the version while one connection has lasted", f.counted(db, "t"), neverUpdated)
+	equal(t, "the version while one connection has lasted", f.counted(db), neverUpdated)
 
 	f.exec("UPDATE dbo.t SET a = 1")
 	shim.CutMonitors()
 	f.Warehouse.ClearUsage()
-	if f.counted(db, "t") == neverUpdated {
+	if f.counted(db) == neverUpdated {
 		t.Error("an update was lost with the usage statistics")
 	}
 }
@@ -92,7 +92,7 @@ func TestAStatementThatHasNotWrittenYetMakesItsTableBusy(t *testing.T) {
 		defer close(ended)
 		_, _ = writer.Query(ctx, "INSERT INTO dbo.t (id) SELECT MAX(a.value % 7 + b.value % 5) FROM GENERATE_SERIES(1, 1000000) a, GENERATE_SERIES(1, 1000000) b")
 	}()
-	testbed.Eventually(t, "a busy table", func() bool { return f.counted(f.db, "t").Busy })
+	testbed.Eventually(t, "a busy table", func() bool { return f.counted(f.db).Busy })
 	cancel()
 	<-ended
 }

@@ -66,7 +66,7 @@ func (f *fixture) state(tables ...string) *State {
 func (f *fixture) wantSources(want string) {
 	f.t.Helper()
 	state := f.state("stores", "sales", "letters")
-	if got := fmt.Sprint(state.Versions.Sources); got != want {
+	if got := fmt.Sprintf("%v", state.Versions.Sources); got != want {
 		f.t.Errorf("sources = %s (%v), want %s", got, state.NoVersions, want)
 	}
 }
