@@ -25,7 +25,17 @@ func TestCostFollowsTheTablesConcerned(t *testing.T) {
 
 	// cost is what the monitor asks and is told for a hit, a write and an invalidation of one table.
 	cost := func() (requests, packets int64) {
-		s.Same(total)
+		// A fill is checked after its reply, and the next request might share that probe. The metrics wait for the check.
+		fill := func() {
+			s.Miss(total)
+			bed.Get(t, "/metrics")
+			s.Hit(total)
+		}
+		// After a long quiet spell a probe reads nothing ahead, so both measurements follow some writes.
+		for range 2 {
+			s.Direct.Exec(raise)
+			fill()
+		}
 		var asked, told atomic.Int64
 		defer bed.Shim.OnRequest(func(r *testbed.Request) {
 			if r.Monitor {
@@ -35,9 +45,9 @@ func TestCostFollowsTheTablesConcerned(t *testing.T) {
 		})()
 		s.Hit(total)
 		s.Direct.Exec(raise)
-		s.Warm(total)
+		fill()
 		bed.Post(t, "/api/invalidate", fmt.Sprintf(`{"database": %q, "tables": ["dbo.sales"]}`, b.Database))
-		s.Warm(total)
+		fill()
 		return asked.Load(), told.Load()
 	}
 	requests, packets := cost()

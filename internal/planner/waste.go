@@ -42,7 +42,7 @@ type waste struct {
 type wastedQuery struct {
 	id     uint64
 	wasted atomic.Int32
-	// refusal says why its last result was not stored. It is nil if that was stored, and not used.
+	// refusal says why its last result was not stored. It is nil if that was stored and not used, or was a first failure.
 	refusal atomic.Pointer[eligibility.Verdict]
 
 	looks looks
@@ -104,13 +104,14 @@ func (w *waste) noteFill(f *Fill, record *insights.Request) {
 		w.slot(id).CompareAndSwap(q, nil)
 		return
 	}
+	// One error or lost race says little about the next run, so the waiters still let one of them take over.
+	refusal := &verdict
+	if stored || q == nil && !pauses(verdict.Rule) {
+		refusal = nil
+	}
 	if q == nil {
 		q = &wastedQuery{id: id}
 		w.slot(id).Store(q)
-	}
-	refusal := &verdict
-	if stored {
-		refusal = nil
 	}
 	q.refusal.Store(refusal)
 	if cheap && pauses(verdict.Rule) {

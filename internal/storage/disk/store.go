@@ -125,6 +125,8 @@ func (s *Store) read(name Name, now time.Time) []byte {
 		if info, err := os.Stat(s.folder.path(name)); err != nil || s.idle(info.ModTime().UnixNano(), now) {
 			return nil
 		}
+	} else if !s.holds(name, now) { // The index may have been loaded since Get asked it.
+		return nil
 	}
 	content, err := s.folder.read(name)
 	if errors.Is(err, errDamaged) || errors.Is(err, os.ErrNotExist) {
