@@ -77,6 +77,9 @@ func (b *busy) warm(c *testbed.Conn, query, want string) {
 	b.t.Helper()
 	testbed.Eventually(b.t, query+" to take "+want, func() bool {
 		got, _ := b.sent(c, query)
+		if got != want {
+			b.t.Logf("%s took %q", query, got)
+		}
 		return got == want
 	})
 }
@@ -94,6 +97,9 @@ func TestRoundTripsOnABusyDatabase(t *testing.T) {
 					b.takes(c, query, "monitor query")
 				}
 			}
+			// What a reset restores is asked once.
+			c.Recycle()
+			b.warm(c, total, "monitor")
 			c.Recycle()
 			b.takes(c, total+" WHERE id > 1", "monitor query")
 			c.Recycle()

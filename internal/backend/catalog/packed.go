@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"encoding/xml"
 	"fmt"
+	"slices"
 
 	"github.com/tdscache/tdscache/internal/sql/tsql"
 )
@@ -41,7 +42,7 @@ func (d *dialect) unpacked(r *reply) *reply {
 		return r
 	}
 	if row := r.sets[last][0]; len(row) > 0 && row[0].String == packedMarker {
-		r.sets = r.sets[:last]
+		r.sets = slices.Clip(r.sets[:last]) // In a joined batch, the next part's results lie behind these.
 		for _, value := range row[1:] {
 			set, err := unpack(value.String)
 			if err != nil {
