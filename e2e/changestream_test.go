@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"bytes"
 	"fmt"
 	"net/url"
 	"strings"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/tdscache/tdscache/eligibility"
 	"github.com/tdscache/tdscache/internal/testrig/testbed"
+	"github.com/tdscache/tdscache/tds"
 )
 
 // streamed is a session whose proxy has a change stream, beside a connection to PostgreSQL's own port.
@@ -113,7 +115,15 @@ func TestChangeStream(t *testing.T) {
 		defer writer.Exec("ROLLBACK")
 		var requests atomic.Int64
 		defer s.bed.Shim.OnRequest(func(r *testbed.Request) {
-			if r.Monitor && r.Contains("pg_class") {
+			switch {
+			case !r.Monitor || !r.Contains("pg_class"):
+			case r.Contains("pg_current_snapshot"): // A probe holds such queries too, and runs them only if the snapshot has moved.
+				r.OnReply(func(p tds.Packet) {
+					if bytes.Contains(p, tds.AppendText(nil, "tdscache: parts")) {
+						requests.Add(1)
+					}
+				})
+			default:
 				requests.Add(1)
 			}
 		})()

@@ -230,6 +230,6 @@ func TestATransactionWithoutLocksWaitsForAFill(t *testing.T) {
 	equal(t, "runs and hits", [2]int{int(runs.Load()), hits}, [2]int{1, 2})
 
 	holder := conns[1]
-	holder.Exec("UPDATE dbo.stores SET region = region WHERE id = 0")
+	holder.Exec("UPDATE dbo.stores SET region = region WHERE id = 1")
 	equal(t, "a hit after a write", holder.Query(total).Hit, false)
 }

@@ -116,7 +116,7 @@ func TestAViewReplacedFromPostgreSQLIsJudgedAsItIs(t *testing.T) {
 	replace := func(expression string) {
 		sa.Write(func() {
 			postgres(t, "SET babelfishpg_tsql.enable_create_alter_view_from_pg = on; CREATE OR REPLACE VIEW "+bed.Database+"_dbo.v AS SELECT CAST("+
-				expression+" AS text) COLLATE \"default\" AS who FROM "+bed.Database+"_dbo.t WHERE id = 1")
+				expression+" AS text) COLLATE sys.bbf_unicode_cp1_ci_as AS who FROM "+bed.Database+"_dbo.t WHERE id = 1")
 		})
 	}
 	for _, expression := range []string{"session_user", "sys.suser_name()", "current_setting('role')", "(SELECT count(*) FROM pg_catalog.pg_authid)"} {

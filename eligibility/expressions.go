@@ -24,6 +24,7 @@ func (r *reader) scan(root tsql.Node, targets ...tsql.TableSource) {
 			r.refer(read.Name, asTable)
 		}
 	}
+	r.findCallsAsColumns(root)
 	tsql.Inspect(root, func(node tsql.Node) bool {
 		for _, operand := range r.datedOperands(node) {
 			clock := clockIn(operand)
@@ -48,6 +49,30 @@ func (r *reader) scan(root tsql.Node, targets ...tsql.TableSource) {
 		}
 		return true
 	})
+}
+
+// findCallsAsColumns refuses what PostgreSQL reads as a call. Where s is the alias of a function
+// that returns single values and has no column x, it takes s.x for x(s).
+func (r *reader) findCallsAsColumns(root tsql.Node) {
+	var functions []*tsql.TableFunction
+	var columns []*tsql.ColumnRef
+	tsql.Inspect(root, func(node tsql.Node) bool {
+		if f, ok := node.(*tsql.TableFunction); ok && f.BuiltIn != "" && f.BuiltIn != "OPENJSON" {
+			functions = append(functions, f)
+		} else if c, ok := node.(*tsql.ColumnRef); ok && len(c.Parts) == 2 {
+			columns = append(columns, c)
+		}
+		return true
+	})
+	for _, f := range functions {
+		own := append([]string{"value", "ordinal"}, f.Columns...)
+		for _, c := range columns {
+			isOwn := slices.ContainsFunc(own, func(name string) bool { return strings.EqualFold(name, c.Column()) })
+			if !isOwn && tsql.MayBeSameName(c.Parts[0], tsql.ExposedName(f)) {
+				r.foundOnBabelfish.add(UnresolvedName, c.Column()+", which is no column of "+f.BuiltIn, c.Start)
+			}
+		}
+	}
 }
 
 func (r *reader) expression(e tsql.Expr) {

@@ -63,6 +63,10 @@ func (ch *channel) restoreStatus(j *job) error {
 	if !mentions && (!j.effects.MayReadStatus || status.rows > maxRowsForCode) {
 		return nil
 	}
+	// Our query would be the transaction's first, after which the client's SET would fail.
+	if ch.server.planner.Traits().QueryFixesIsolation && ch.state.BeforeFirstQuery() && slices.ContainsFunc(j.Calls, planner.Call.SetsIsolation) {
+		return nil
+	}
 	if reply, _ := tds.DecodeReply(status.reply, ch.login.Dialect); len(reply.Results) > 0 {
 		status.rows = int64(len(reply.Results[len(reply.Results)-1].Rows))
 	}

@@ -36,6 +36,9 @@ func (pl *planning) confirmAccess() (eligibility.Verdict, error) {
 		return cacheable, nil
 	}
 	pl.access, pl.objects = nil, nil
+	if shadowed[0] == catalog.UserOperator {
+		return eligibility.Verdict{Rule: eligibility.UnresolvedName, Detail: "the database has an operator that was made from PostgreSQL's side"}, nil
+	}
 	verdict, err = pl.confirmNames(shadowed)
 	if err != nil || !verdict.Cacheable() {
 		return verdict, err
@@ -51,6 +54,9 @@ func (pl *planning) confirmAccess() (eligibility.Verdict, error) {
 
 // shadowedCalls lists the built-in functions that the text calls and whose names users' functions have too.
 func (plan *Plan) shadowedCalls(objects *scope.State) []string {
+	if slices.Contains(objects.Code.ShadowedBuiltIns, catalog.UserOperator) {
+		return []string{catalog.UserOperator}
+	}
 	return plan.call.Text.Usage().Calls(objects.Code.ShadowedBuiltIns)
 }
 

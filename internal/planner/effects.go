@@ -17,6 +17,9 @@ type Effects struct {
 	// MayRunCode says that it may run a view, a routine or a trigger that the rules have not accepted.
 	// It is only set on a backend where that can write, or change the session, unnoticed.
 	MayRunCode bool
+	// MayCallNamesake says that it calls one of the functions that drivers ask about a server with. A
+	// user's function of that name is too unlikely to end the session's sharing, but its settings are read again.
+	MayCallNamesake bool
 	// ClearsContext says that it leaves client_correlation_id NULL.
 	ClearsContext bool
 	// MayReadStatus says that code which it reaches may read the @@ROWCOUNT of the request before.
@@ -50,6 +53,7 @@ func (p *Planner) Effects(calls []Call, plan *Plan) (e Effects) {
 	if traits := p.Traits(); !e.Harmless && !plan.accepted && (traits.FunctionsWrite || traits.SessionsKeepPlans) {
 		for _, c := range calls {
 			e.MayRunCode = e.MayRunCode || unexamined || c.Text.Writes() || c.Text.Query(true).MayCall
+			e.MayCallNamesake = e.MayCallNamesake || c.Text.Usage().Functions != ""
 		}
 	}
 	return e

@@ -72,6 +72,9 @@ func (pl *planning) ask(names []string, withFacts bool) (catalog.Answer, error) 
 // checkFacts returns errFactsInDoubt unless what the session has borrowed or assumed holds at the plan's reading.
 func (pl *planning) checkFacts() error {
 	state := pl.client.State
+	if pl.traits.ReloadsSettings && state.DoubtFactsBefore(pl.database.scopes.GrantsSince()) {
+		return errFactsInDoubt
+	}
 	factsStand := state.CheckProfile(pl.database.scopes.RightsSince())
 	if !factsStand {
 		return errFactsInDoubt

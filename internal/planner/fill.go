@@ -184,6 +184,9 @@ func (f *Fill) whatChanged() (string, error) {
 	if !after.SameBackend(plan.reading) {
 		return "the backend restarted", nil
 	}
+	if plan.traits.ReloadsSettings && after.Tokens().Grants != plan.reading.Tokens().Grants {
+		return "the server's configuration", nil
+	}
 	return f.judged.difference(after)
 }
 

@@ -3,7 +3,6 @@ package planner
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/tdscache/tdscache/eligibility"
 	"github.com/tdscache/tdscache/internal/backend/catalog"
@@ -11,7 +10,6 @@ import (
 	"github.com/tdscache/tdscache/internal/planner/request"
 	"github.com/tdscache/tdscache/internal/planner/session"
 	"github.com/tdscache/tdscache/internal/sql/commands"
-	"github.com/tdscache/tdscache/internal/sql/tsql"
 	"github.com/tdscache/tdscache/invalidation"
 	"github.com/tdscache/tdscache/resultcache"
 )
@@ -254,13 +252,11 @@ func (pl *planning) checkRules(facts *session.Facts) eligibility.Verdict {
 	if facts != nil && facts.Replica {
 		return unsupported("a session on a read-only replica")
 	}
-	if pl.traits.QueryFixesIsolation && state.BeforeFirstQuery() && slices.ContainsFunc(pl.call.Text.Effect.Sets, setsIsolation) {
+	if pl.traits.QueryFixesIsolation && state.BeforeFirstQuery() && pl.call.SetsIsolation() {
 		return eligibility.Verdict{Rule: eligibility.ChangesSession, Detail: "SET TRANSACTION ISOLATION LEVEL, which a probe would make fail"}
 	}
 	return cacheable
 }
-
-func setsIsolation(set tsql.SetEffect) bool { return set.Name == "TRANSACTION ISOLATION LEVEL" }
 
 // policy returns the database's rules, as they apply to this backend.
 func (plan *Plan) policy() eligibility.Policy {

@@ -1,11 +1,13 @@
 package planner
 
 import (
+	"slices"
 	"time"
 
 	"github.com/tdscache/tdscache/eligibility"
 	"github.com/tdscache/tdscache/internal/planner/request"
 	"github.com/tdscache/tdscache/internal/planner/session"
+	"github.com/tdscache/tdscache/internal/sql/tsql"
 )
 
 // Request is a client's request, with what only the wire knows of it.
@@ -52,6 +54,11 @@ type Call struct {
 
 	outdated bool // The handle was prepared in another database or under other settings.
 	codeRan  bool // Code that could change any setting has run since the handle was prepared.
+}
+
+// SetsIsolation reports whether the call may set the session's isolation level.
+func (c Call) SetsIsolation() bool {
+	return slices.ContainsFunc(c.Text.Effect.Sets, func(set tsql.SetEffect) bool { return set.Name == "TRANSACTION ISOLATION LEVEL" })
 }
 
 // AppendCalls finds the texts of an analysis's prepared statements in the session.

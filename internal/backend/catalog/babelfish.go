@@ -14,7 +14,7 @@ var babelfish = dialect{
 		ServerWideToken: true, LogicalDecoding: true, NoSQLAudit: true, NoServicePrincipal: true,
 		PostgreSQLValues: true, PostgreSQLNames: true, LayoutMatters: true,
 		UnannouncedTransactions: true, QueryFixesIsolation: true, SessionsKeepPlans: true,
-		FunctionsWrite: true, NoDirtyReads: true, ReadsHoldLocks: true, PrepareDescribes: true,
+		FunctionsWrite: true, NoDirtyReads: true, ReadsHoldLocks: true, PrepareDescribes: true, ReloadsSettings: true,
 		slowParser: true, bindsAtRunTime: true, tellsUnwritten: true, tablesInherit: true,
 	},
 	setup:      sqlServerSetup,
@@ -46,8 +46,9 @@ FROM sys.babelfish_sysdatabases AS d WHERE d.dbid = DB_ID()`
 
 const babelfishUpdateability = `CASE CAST(pg_is_in_recovery() AS int) WHEN 0 THEN 'READ_WRITE' ELSE 'READ_ONLY' END`
 
-// The snapshot changes when any writing transaction on the server ends, so it needs no gate.
-const babelfishTokens = `SELECT ` + babelfishUpdateability + `, 0, ` + babelfishSnapshot + `, ''`
+// The snapshot changes when any writing transaction on the server ends, so it needs no gate. A
+// reload of the server's configuration is no transaction, and can change any session's settings.
+const babelfishTokens = `SELECT ` + babelfishUpdateability + `, 0, ` + babelfishSnapshot + `, CAST(pg_catalog.pg_conf_load_time() AS text)`
 
 const babelfishSnapshot = `CAST(pg_catalog.pg_current_snapshot() AS text)`
 
@@ -57,6 +58,7 @@ const babelfishRows = `CASE WHEN c.reltuples > pg_stat_get_live_tuples(c.oid) TH
 
 // A view reads with its owner's rights, unless it is a security invoker; a routine is called,
 // and reads, with its caller's. So relations share one chain, and each routine has its own.
+// A routine with settings of its own, such as a search path, may mean anything by its text.
 // The xmin of a catalog row changes with DDL, but not with DML, VACUUM or ANALYZE.
 const babelfishObjects = `SELECT CAST(o.oid AS int), COALESCE(e.orig_name, CAST(n.nspname AS sysname)), o.name, o.kind, o.chain,
   CASE WHEN n.nspname IN ` + babelfishSystemSchemas + ` THEN 1 ELSE 0 END, o.stamp,
@@ -75,7 +77,7 @@ FROM (
     CASE WHEN p.prokind = 'p' THEN 'P' WHEN p.prokind <> 'f' THEN '' WHEN p.proretset = 'false' THEN 'FN'
          WHEN (SELECT t.typtype FROM pg_catalog.pg_type AS t WHERE t.oid = p.prorettype) = 'c' THEN 'TF' ELSE 'IF' END,
     CAST(p.oid AS int), CONCAT(p.xmin, ''), CAST(p.prosecdef AS int),
-    CASE WHEN p.prolang = (SELECT l.oid FROM pg_catalog.pg_language AS l WHERE l.lanname = 'pltsql')
+    CASE WHEN p.prolang = (SELECT l.oid FROM pg_catalog.pg_language AS l WHERE l.lanname = 'pltsql') AND p.proconfig IS NULL
       AND NOT EXISTS (SELECT 1 FROM pg_catalog.pg_proc AS q WHERE q.proname = p.proname AND q.pronamespace = p.pronamespace AND q.oid <> p.oid)
       THEN 0 ELSE 1 END, NULL, NULL, ''
   FROM pg_catalog.pg_proc AS p WHERE p.oid IN ({ids})
@@ -93,11 +95,12 @@ UNION ALL ` + babelfishChildren
 // A view can be replaced from PostgreSQL's side, which leaves its T-SQL text as it was. So the
 // text counts if one transaction wrote both it and the view's rule. After a rename or a restore
 // that is no longer so, and the rule itself must show that it hides nothing from the text's rules.
-// It may then read no system table, session value or sequence, and may call only casts, PostgreSQL's
+// It may then hold no word for the clock, may read no system table, session value or sequence, and may call only casts, PostgreSQL's
 // immutable functions, our deterministic ones, and users' functions, which are followed by their ids.
 var babelfishViewText = `(SELECT v.definition FROM pg_catalog.pg_rewrite AS w WHERE w.ev_class = o.oid AND w.ev_type = '1' AND (w.xmin = v.xmin OR
     pg_catalog.regexp_match(CAST(w.ev_action AS text) COLLATE "C",
       '[{](SQLVALUEFUNCTION|NEXTVALUEEXPR|TABLESAMPLECLAUSE|ROWMARKCLAUSE)|:relid ([1-9][0-9]{0,3}|1[0-5][0-9]{3}) ') IS NULL
+    AND pg_catalog.regexp_match(pg_catalog.pg_get_viewdef(o.oid) COLLATE "C", '''([^'']*[^a-z''])?(now|today|tomorrow|yesterday)[^a-z]', 'i') IS NULL
     AND NOT EXISTS (SELECT 1 FROM pg_catalog.pg_depend AS d JOIN pg_catalog.pg_operator AS p ON d.refclassid = 2617 AND p.oid = d.refobjid
       WHERE d.classid = 2618 AND d.objid = w.oid AND CAST(CAST(p.oprnamespace AS regnamespace) AS text) NOT IN ` + babelfishSystemSchemas + `)
     AND NOT EXISTS (SELECT 1 FROM pg_catalog.regexp_matches(CAST(w.ev_action AS text) COLLATE "C",
@@ -117,7 +120,9 @@ func babelfishNames(names []string) string {
 var babelfishShadows = `SELECT p.proname FROM (` + babelfishNames(tsql.CacheableFunctions()) + `) AS n
 CROSS APPLY (SELECT TOP 2147483647 q.proname, q.pronamespace FROM pg_catalog.pg_proc AS q WHERE q.proname = n.name AND q.oid > 16383) AS p
 JOIN pg_catalog.pg_namespace AS z ON z.oid = p.pronamespace
-JOIN sys.babelfish_namespace_ext AS y ON y.nspname = z.nspname AND y.dbid = DB_ID()`
+JOIN sys.babelfish_namespace_ext AS y ON y.nspname = z.nspname AND y.dbid = DB_ID()
+UNION ALL SELECT CAST('` + UserOperator + `' AS name) FROM pg_catalog.pg_operator AS o JOIN pg_catalog.pg_namespace AS z ON z.oid = o.oprnamespace
+JOIN sys.babelfish_namespace_ext AS y ON y.nspname = z.nspname AND y.dbid = DB_ID() WHERE o.oid > 16383`
 
 // The date of creation counts whole seconds, and the id of a dropped database is used again. That of its first schema is not.
 const babelfishBirths = `SELECT CAST(d.name AS sysname), CONCAT(pg_catalog.date_part('epoch', d.crdate), ' ', z.oid)
@@ -141,8 +146,13 @@ const babelfishNamed = `SELECT x.oid, x.name, y.orig_name AS schema_name
 
 // Views are bound to ids, whatever their text now says. 1259 is pg_class, 1255 pg_proc and 2618
 // pg_rewrite. Built-in functions are left out: they are judged by their names in the text.
-const babelfishReferences = `SELECT CAST(w.ev_class AS int), CAST(d.refobjid AS int), 0
+// A relation that the view's owner may no longer read counts as missing, since the view then fails for everyone.
+const babelfishReferences = `SELECT CAST(w.ev_class AS int),
+  CASE WHEN d.refclassid = 1255 OR d.refobjid = w.ev_class OR pg_catalog.has_table_privilege(v.relowner, d.refobjid, CAST('SELECT' AS text)) = 'true'
+    OR pg_catalog.has_column_privilege(v.relowner, d.refobjid, CAST(d.refobjsubid AS smallint), CAST('SELECT' AS text)) = 'true'
+    THEN CAST(d.refobjid AS int) ELSE 0 END, 0
 FROM pg_catalog.pg_rewrite AS w JOIN pg_catalog.pg_depend AS d ON d.classid = 2618 AND d.objid = w.oid
+JOIN pg_catalog.pg_class AS v ON v.oid = w.ev_class
 WHERE w.ev_class IN ({ids}) AND (d.refclassid = 1259 OR d.refclassid = 1255
   AND (SELECT CAST(CAST(p.pronamespace AS regnamespace) AS text) FROM pg_catalog.pg_proc AS p WHERE p.oid = d.refobjid) NOT IN ` + babelfishSystemSchemas + `)`
 

@@ -22,6 +22,9 @@ type Code struct {
 	ReadsLastStatus bool
 }
 
+// UserOperator is among the ShadowedBuiltIns if the database has an operator of its own, which any expression may then run.
+const UserOperator = "an operator"
+
 func readShadowedBuiltIns(r *reply) (names []string) {
 	for range r.rows() {
 		names = append(names, strings.ToLower(r.text()))

@@ -67,10 +67,8 @@ func rowVersionsSQL(from string) string {
 	return `(SELECT pg_catalog.md5(CAST(pg_catalog.array_agg(x.xmin) AS text)) FROM ` + from + `)`
 }
 
-// Temporary schemas come and go with sessions, and are not Babelfish's. A reload of the server's
-// configuration can change any session's settings.
-var babelfishMarks = `SELECT CAST(pg_catalog.pg_conf_load_time() AS text),
-  ` + rowVersionsSQL(`pg_catalog.pg_auth_members AS x`) + `,
+// Temporary schemas come and go with sessions, and are not Babelfish's.
+var babelfishMarks = `SELECT ` + rowVersionsSQL(`pg_catalog.pg_auth_members AS x`) + `,
   ` + rowVersionsSQL(`pg_catalog.pg_db_role_setting AS x`) + `,
   ` + rowVersionsSQL(`sys.babelfish_authid_user_ext AS x`) + `,
   ` + rowVersionsSQL(`sys.babelfish_authid_login_ext AS x`) + `,

@@ -26,6 +26,8 @@ type Traits struct {
 	NoDirtyReads bool
 	// ReadsHoldLocks says that a transaction keeps a lock on each table that it has read, even under READ COMMITTED.
 	ReadsHoldLocks bool
+	// ReloadsSettings says that the server can change the settings of open sessions. Tokens.Grants then moves.
+	ReloadsSettings bool
 	// PrepareDescribes says that sp_prepare describes the result of a lone statement, and can fail at that.
 	PrepareDescribes bool
 	// HiddenRowFilters says that rows can be filtered for each user without a trace in the catalog.

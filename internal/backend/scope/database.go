@@ -69,6 +69,8 @@ type Database struct {
 	rights     rightsClock
 	next       nextProbe
 
+	grantsSince atomic.Int64
+
 	// Reused and Read count the requests for facts that were and were not answered from memory.
 	Reused, Read atomic.Int64
 }
@@ -105,7 +107,15 @@ func (d *Database) readTokens(ctx context.Context) (invalidation.Tokens, error) 
 		tokens.Data, tokens.Unavailable = "", droppedBecause(invalidation.Log, reason)
 	}
 	d.tables.noteDatabaseToken(tokens.Data)
+	if last := d.Tracker.Latest(); last == nil || last.Tokens().Grants != tokens.Grants {
+		d.grantsSince.Store(int64(invalidation.Now()))
+	}
 	return tokens, nil
+}
+
+// GrantsSince returns a moment since which no probe has seen Tokens.Grants move.
+func (d *Database) GrantsSince() invalidation.Moment {
+	return invalidation.Moment(d.grantsSince.Load())
 }
 
 // Distrust stops using a source in this database, for as long as the Database lives. Every state

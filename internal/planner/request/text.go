@@ -226,12 +226,11 @@ func (r *reading) read(t *Text) {
 		parsed, err := tsql.ParseName(name)
 		return err != nil || parsed.Schema == ""
 	})
-	q.MayCall = len(q.Names()) > 0
+	q.MayCall = len(q.Names()) > 0 || !t.Usage().CallsOnlyServerFunctions()
 	if !q.MayCall {
 		failures := (&eligibility.Policy{}).Explain(q.Statement, "", nil, nil)
-		readsNothing := len(failures) == 1 && failures[0].Rule == eligibility.NoTable
-		q.Constant = readsNothing && t.Usage().Functions == ""
-		q.MayCall = readsNothing && !q.Constant || slices.ContainsFunc(failures, func(v eligibility.Verdict) bool { return v.Rule == eligibility.Nondeterministic })
+		q.Constant = len(failures) == 1 && failures[0].Rule == eligibility.NoTable && t.Usage().Functions == ""
+		q.MayCall = slices.ContainsFunc(failures, func(v eligibility.Verdict) bool { return v.Rule == eligibility.Nondeterministic })
 	}
 }
 

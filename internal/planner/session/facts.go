@@ -36,7 +36,7 @@ func (s *State) Learn(answer catalog.SessionFacts, wire []byte, asked invalidati
 		s.take(facts)
 		s.profile, s.sharedSince = &Profile{facts: facts, read: asked}, 0
 	}
-	s.borrowed, s.beforeFirstQuery = false, false
+	s.borrowed, s.beforeFirstQuery, s.factsRead = false, false, asked
 	s.startSetUp(asked)
 }
 
@@ -47,6 +47,18 @@ func (s *State) take(facts *Facts) {
 	s.wroteUnseen = s.wroteUnseen && facts.TranCount > 0 && !facts.Unwritten
 	s.holdsLocks = s.holdsLocks && facts.TranCount > 0
 	s.facts, s.trusted = facts, true
+}
+
+// DoubtFactsBefore forgets the facts if they were read before the server last changed its
+// sessions' settings. It reports whether it did.
+func (s *State) DoubtFactsBefore(reloaded invalidation.Moment) (doubted bool) {
+	if s.factsRead > reloaded {
+		return false
+	}
+	s.forget()
+	s.loseSetUp()
+	s.plans.noteOtherSettings()
+	return true
 }
 
 // Facts returns the last probe's answer, or nil. Unless trusted, it may refuse a query and not admit one.

@@ -22,6 +22,13 @@ func (p *keptPlans) noteUnexaminedCode() {
 	p.unexamined++
 }
 
+// noteOtherSettings ends the sharing of what routines that have already run will answer.
+func (p *keptPlans) noteOtherSettings() {
+	if p.known {
+		p.noteUnexaminedCode()
+	}
+}
+
 // NoteRoutines notes that routines may be about to run under the facts' settings. It reports
 // whether every routine of this session has run under those, so that it means what it does elsewhere.
 func (s *State) NoteRoutines(facts *Facts) (shareable bool) {

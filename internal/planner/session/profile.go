@@ -97,6 +97,7 @@ func (s *State) Borrow(p *Profile, rightsSince invalidation.Moment) (borrowed bo
 		return false
 	}
 	s.take(p.facts)
+	s.factsRead = p.read
 	s.profile, s.sharedSince, s.borrowed = p, min(p.since, s.setUp.since), true
 	if s.secret != "" {
 		s.startSetUp(s.setUp.since)

@@ -50,6 +50,7 @@ type State struct {
 	tracked     trackedOptions
 	facts       *Facts
 	trusted     bool // nothing has run since facts were read that could change them unseen
+	factsRead   invalidation.Moment
 	plans       keptPlans
 	prepares    int // counts the changes that could alter what a prepared text means
 	handles     map[int32]Prepared
@@ -182,6 +183,8 @@ type Outcome struct {
 	ClearsContext bool
 	// MayRunCode says that it may have run a routine that nobody has examined.
 	MayRunCode bool
+	// MayCallNamesake says that it called a built-in function, whose name a user's function may have too.
+	MayCallNamesake bool
 	// Unannounced is the backend's trait UnannouncedTransactions.
 	Unannounced bool
 	// ReadsHoldLocks is its trait of that name.
@@ -212,7 +215,7 @@ func (s *State) Ran(o Outcome) {
 	if o.Harmless && (!o.ClearsContext || !o.Failed) {
 		return
 	}
-	if !o.Effect.ReadOnly || o.MayRunCode || s.mayBeImplicit() {
+	if !o.Effect.ReadOnly || o.MayRunCode || o.MayCallNamesake || s.mayBeImplicit() {
 		s.distrustFacts(o)
 	}
 	s.transaction.wrote = s.transaction.wrote || o.MayWrite && s.transaction.open

@@ -59,6 +59,10 @@ func (p *parser) toObjectName(start int, parts []string) ObjectName {
 	if parts[len(parts)-1] == "" {
 		p.fail("an empty name")
 	}
+	// SQL Server reads .t as t, and Babelfish as dbo.t.
+	if len(parts) == 2 && parts[0] == "" {
+		p.fail("a name that starts with one dot")
+	}
 	copy(four[len(four)-len(parts):], parts)
 	return ObjectName{Span: p.from(start), Server: four[0], Database: four[1], Schema: four[2], Object: four[3]}
 }

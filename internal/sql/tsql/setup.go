@@ -1,10 +1,24 @@
 package tsql
 
-import "slices"
+import (
+	"slices"
+	"strings"
+)
 
-// setUpFunctions are those that drivers call to learn about a server. None of them changes the session.
-var setUpFunctions = newWordSet(DeterministicFunctions + ` DB_NAME DB_ID SCHEMA_NAME SCHEMA_ID OBJECT_ID SERVERPROPERTY DATABASEPROPERTYEX
-	SESSIONPROPERTY SUSER_NAME SUSER_SNAME USER_NAME CURRENT_USER SYSTEM_USER SESSION_USER ORIGINAL_LOGIN FN_LISTEXTENDEDPROPERTY`)
+// serverFunctions are those that drivers call to learn about a server and their session.
+const serverFunctions = `DB_NAME DB_ID SCHEMA_NAME SCHEMA_ID OBJECT_ID SERVERPROPERTY DATABASEPROPERTYEX SESSIONPROPERTY SUSER_NAME SUSER_SNAME
+	USER_NAME CURRENT_USER SYSTEM_USER SESSION_USER ORIGINAL_LOGIN FN_LISTEXTENDEDPROPERTY`
+
+var (
+	// None of the setUpFunctions changes the session.
+	setUpFunctions   = newWordSet(DeterministicFunctions + " " + serverFunctions)
+	isServerFunction = newWordSet(serverFunctions + " COALESCE NULLIF ISNULL")
+)
+
+// CallsOnlyServerFunctions reports whether every call, if there is one, is of the kind that drivers learn about a server with.
+func (u Usage) CallsOnlyServerFunctions() bool {
+	return !slices.ContainsFunc(strings.Fields(upperASCII(u.Functions)), func(name string) bool { return !isServerFunction[name] })
+}
 
 // setUp reports whether the statements are of the kinds that drivers prepare a session with, and
 // whether one of them may end a transaction. What they do to a session depends on nothing but
