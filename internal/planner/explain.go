@@ -20,6 +20,12 @@ type Explanation struct {
 	Database string
 	// Policy is the one that applies in that database.
 	Policy eligibility.Policy
+	// PolicyName names the operator's policy that applies, if any does.
+	PolicyName string
+	// Bound is how stale a hit may be.
+	Bound time.Duration
+	// Conditions says in words what else an entry depends on.
+	Conditions []string
 	// Objects are what the names lead to, or nil if none resolves.
 	Objects *scope.State
 
@@ -43,12 +49,12 @@ func (monitorSession) Clock(context.Context) (local, utc time.Time, err error) {
 }
 
 // Explain plans a text in a database, named as the backend spells it. It does not run the text.
-func (p *Planner) Explain(ctx context.Context, name string, text *request.Text) (*Explanation, error) {
+func (p *Planner) Explain(ctx context.Context, name string, text *request.Text, login, application string) (*Explanation, error) {
 	if _, err := p.options.Monitor.Platform(ctx); err != nil {
 		return nil, err
 	}
 	s := monitorSession{p.options.Monitor.Database(name)}
-	pl := planning{planner: p, ctx: ctx, session: s, client: &Client{State: session.New(name)}}
+	pl := planning{planner: p, ctx: ctx, session: s, client: &Client{State: session.New(name), Login: login, Application: application}}
 	pl.call, pl.query, pl.database, pl.traits = Call{Text: text}, text.Query(true), p.Database(name), p.Traits()
 	x := &Explanation{Database: name, Policy: pl.policy(), statement: pl.query.Statement}
 	if err := x.readObjects(&pl, nil); err != nil || x.Objects == nil {

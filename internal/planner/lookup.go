@@ -34,6 +34,8 @@ type Outcome struct {
 	// Verdict is the reason for a Forward.
 	Verdict eligibility.Verdict
 	Effects Effects
+	// Policy names the one that applied, if any did.
+	Policy string
 
 	Entry *resultcache.Entry
 	// Audit, if a Hit has one, wants the request run again once the hit has been sent.

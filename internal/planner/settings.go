@@ -17,6 +17,8 @@ type Settings struct {
 	// Caching holds for every database that Databases, keyed by name in any case, does not list.
 	Caching   Caching
 	Databases map[string]Caching
+	// Policies are tried in order, and the first that matches a request decides.
+	Policies []Policy
 	// Sessions of these logins and applications, in any case, are relayed uncached.
 	ExcludedLogins, ExcludedApplications []string
 	// Observe relays everything, and compares each would-be hit with the live answer.
@@ -34,6 +36,9 @@ type Caching struct {
 	TrustVersionTable bool
 	// MaxStaleness is how long a probe confirms an entry for. At zero, every hit waits for one.
 	MaxStaleness time.Duration
+	// StalenessCap is the most that a query's comment can raise MaxStaleness to. Zero is no limit.
+	// Below zero, a comment can only lower it.
+	StalenessCap time.Duration
 	// TTL is the longest life of an entry. Zero is no limit.
 	TTL time.Duration
 	// Verify is the share of hits, up to 1, that are run again and compared. At zero, a small

@@ -29,6 +29,7 @@ type Description struct {
 	Code          catalog.Code
 	Tables        []invalidation.Table
 	TableNames    []string // as schema.name
+	Names         []string // of every object, as schema.name
 	BareNames     []string // the tsql.NameKeys of every object
 
 	// Stable is a moment since which no probe has seen these objects, or anyone's rights on them, change.
@@ -82,7 +83,7 @@ func (s *Scope) describe(ctx context.Context, r *invalidation.Reading) (*Descrip
 	}
 	desc := &Description{
 		Fingerprint: closure.Fingerprint, Namesakes: closure.Namesakes, CallerChecked: closure.CallerChecked, Code: closure.Code, Tables: closure.Tables,
-		describedAsOf: r.Started, marks: closure.Marks, serverRights: catalog.ServerRights(r.Tokens()), relations: closure.Relations,
+		Names: closure.Names, describedAsOf: r.Started, marks: closure.Marks, serverRights: catalog.ServerRights(r.Tokens()), relations: closure.Relations,
 	}
 	for _, table := range closure.Tables {
 		desc.TableNames = append(desc.TableNames, table.Schema+"."+table.Name)

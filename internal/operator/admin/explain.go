@@ -75,7 +75,7 @@ func Explain(ctx context.Context, backend dsn.Backend, options ExplainOptions, w
 	p := planner.New(ctx, planner.Options{
 		Monitor: monitor, Settings: options.Settings, Sources: options.sources(), Logger: slog.New(slog.DiscardHandler),
 	})
-	plan, err := p.Explain(ctx, name, request.Analyze(options.Text, options.Parameters))
+	plan, err := p.Explain(ctx, name, request.Analyze(options.Text, options.Parameters), "", "")
 	if err != nil {
 		return err
 	}

@@ -44,6 +44,8 @@ type properties struct {
 	Declared [32]byte
 	// Single: the text is one SELECT, so that @@ROWCOUNT after it is its number of rows.
 	Single bool
+	// Staleness is the bound that a comment asks for.
+	Staleness Staleness
 	// Unprepared lists the handles that the text frees, and is empty if they are not all literals.
 	Unprepared []int32
 }
@@ -134,7 +136,7 @@ func Analyze(sql, declarations string) *Text {
 
 // read parses the text. It keeps what is particular to it, and returns what it may share with others.
 func (t *Text) read(sql, declarations string) *properties {
-	shared := &properties{Declarations: declarations, Declared: sha256.Sum256([]byte(declarations))}
+	shared := &properties{Declarations: declarations, Declared: sha256.Sum256([]byte(declarations)), Staleness: stalenessOf(sql)}
 	// A text that parses under both settings of QUOTED_IDENTIFIER has the same effects under both.
 	var options tsql.Options
 	batch, err := tsql.Parse(sql, options)
