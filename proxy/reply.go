@@ -46,6 +46,7 @@ func (ch *channel) replyFrom(j *job, hit *planner.Outcome) (localReply, error) {
 	}
 	e.Hit(j.Arrived)
 	j.audit, j.record.Outcome, j.record.Rows, j.record.Saved = hit.Audit, insights.Hit, e.Rows, e.Cost
+	j.record.Age = j.Arrived.Sub(e.Filled)
 	ch.noteAnswered(e.Rows)
 	if !call.Text.Single {
 		if isLarge(e) {

@@ -25,7 +25,7 @@ func decodeBlock(data []byte) *block {
 	defer b.backdateIdentities()
 	b.rows = make([]row, 0, min(maxSegmentRows, len(data)/8))
 	for payload := range frames(data[headerSize:]) {
-		c := codec{data: payload, reading: true}
+		c := codec{data: payload, reading: true, format1: data[len(magic)] == 1}
 		for len(c.data) > 0 {
 			if !b.decodeRecord(&c) {
 				return b

@@ -52,7 +52,10 @@ func (st *Store) collectSession(s *Session, now time.Time) {
 func (st *Store) collectRequest(e *encoder, s *Session, state *sessionState, r *Request) {
 	stored := row{
 		submitted: r.Submitted.UnixMicro(), elapsed: r.Elapsed.Microseconds(), saved: r.Saved.Microseconds(), rowCount: r.Rows,
-		statement: e.statement(r.Statement), session: e.session(s, state),
+		statement: e.statement(r.Statement), session: e.session(s, state), age: noAge,
+	}
+	if r.Outcome == Hit {
+		stored.age = max(r.Age.Milliseconds(), 0)
 	}
 	st.inbox.release(r.Statement)
 	k := causeOf(r)
@@ -63,7 +66,9 @@ func (st *Store) collectRequest(e *encoder, s *Session, state *sessionState, r *
 
 // causeOf needs the request's statement to have been described.
 func causeOf(r *Request) cause {
-	k := cause{database: r.Database, errorNumber: r.Error, status: r.Status, outcome: r.Outcome, observed: r.Observed}
+	k := cause{
+		database: r.Database, policy: r.Policy, errorNumber: r.Error, status: r.Status, outcome: r.Outcome, observed: r.Observed, refresh: r.Refresh,
+	}
 	if r.Outcome == Hit {
 		return k
 	}

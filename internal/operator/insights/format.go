@@ -15,7 +15,8 @@ import (
 // prefix of whole frames can be read with nothing else at hand.
 const (
 	magic         = "tdscache history\n"
-	formatVersion = 1
+	oldestVersion = 1
+	formatVersion = 2 // adds a request's policy, age and refresh flag
 	headerSize    = len(magic) + 1
 	frameOverhead = 8
 )
@@ -43,8 +44,8 @@ func checkHeader(data []byte) error {
 		return errTorn // a power cut can leave a file of zeros
 	case !strings.HasPrefix(header, magic):
 		return errors.New("not a history file")
-	case header[len(magic)] != formatVersion:
-		return fmt.Errorf("format %d, but this program reads format %d", header[len(magic)], formatVersion)
+	case header[len(magic)] < oldestVersion || header[len(magic)] > formatVersion:
+		return fmt.Errorf("format %d, but this program reads formats %d to %d", header[len(magic)], oldestVersion, formatVersion)
 	}
 	return nil
 }
@@ -78,6 +79,7 @@ func frames(data []byte) iter.Seq[[]byte] {
 type codec struct {
 	data    []byte // appended to, or consumed
 	reading bool
+	format1 bool // What is read lacks the fields of later formats.
 	broken  bool // a read ran out of bytes or met a value out of range
 }
 

@@ -64,11 +64,13 @@ type cause struct {
 	rule         string // by name, since a rule's number may change between releases
 	detail       string
 	tables       string
+	policy       string
 	errorNumber  int32
 	status       Status
 	outcome      Outcome
 	observed     Observation
 	databaseWide bool
+	refresh      bool
 }
 
 func (k *cause) code(c *codec) {
@@ -81,14 +83,22 @@ func (k *cause) code(c *codec) {
 	below(c, &k.outcome, outcomeCount)
 	below(c, &k.observed, observationCount)
 	c.flag(&k.databaseWide)
+	if !c.format1 {
+		c.text(&k.policy)
+		c.flag(&k.refresh)
+	}
 }
 
 // row is a stored request. Times are in microseconds.
 type row struct {
 	submitted, elapsed, saved, rowCount int64
+	age                                 int64 // in milliseconds, or noAge
 	statement, session, cause           int32 // positions in the segment
 	position                            int32 // not stored: the row's own
 }
+
+// noAge is the age of a request that did not hit, or that was stored before ages were.
+const noAge = -1
 
 // code stores the submit time as its distance from that of the row before.
 func (r *row) code(c *codec, previous int64) {
@@ -101,6 +111,11 @@ func (r *row) code(c *codec, previous int64) {
 	below(c, &r.statement, math.MaxInt32)
 	below(c, &r.session, math.MaxInt32)
 	below(c, &r.cause, math.MaxInt32)
+	if c.format1 {
+		r.age = noAge
+	} else {
+		number(c, &r.age)
+	}
 }
 
 // span is a closed range of Unix microseconds.

@@ -56,7 +56,11 @@ type Request struct {
 	Elapsed   time.Duration
 	// Saved is the backend time that a hit saved, or that an observed hit would have saved.
 	Saved time.Duration
-	Rows  int64
+	// Age is how long before a hit its entry was filled.
+	Age  time.Duration
+	Rows int64
+	// Policy names the one that applied, if any.
+	Policy string
 	// Verdict says why a 0 was a 0 and why a 1 was not a 2. It is ignored on a hit.
 	Verdict eligibility.Verdict
 	// Tables are those that the verdict concerns, such as the ones that changed. The slice is
@@ -68,4 +72,6 @@ type Request struct {
 	// DatabaseWide is set when a database-wide token, and no table's own version, caused the miss.
 	DatabaseWide bool
 	Observed     Observation
+	// Refresh is set when the proxy itself ran the query, to renew an entry.
+	Refresh bool
 }

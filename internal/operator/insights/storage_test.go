@@ -101,7 +101,7 @@ func TestDecodingSurvivesAnyPayload(t *testing.T) {
 }
 
 func TestUnreadableStoreIsLeftAlone(t *testing.T) {
-	for content, mention := range map[string]string{magic + "\x02later": "format 2", "something else entirely": "not a history file"} {
+	for content, mention := range map[string]string{magic + "\x03later": "format 3", "something else entirely": "not a history file"} {
 		dir := t.TempDir()
 		must(t, os.WriteFile(filepath.Join(dir, "000000000001.history"), []byte(content), 0o600))
 		f := openFixture(t, dir, Options{}, epoch)
@@ -227,6 +227,33 @@ func TestFormat1Opens(t *testing.T) {
 	f.expect(everyone, `SELECT login_name, program_name, host_name, client_address, backend_spid, language, date_first, quoted_identifier, arithabort
 		FROM ~exec_sessions_history ORDER BY 1`, "ann|app|pc|192.0.2.1:5000|55|us_english|7|1|0", "bob|app|pc|192.0.2.1:5000|55|NULL|NULL|NULL|NULL")
 	f.expect(everyone, "SELECT cause FROM ~result_cache_advice", "database_wide_token")
+
+	// New rows go beside the old ones, which have no policy and no age.
+	f.now = epoch.Add(time.Minute)
+	f.record(f.login("cy"), "SELECT 3", Request{Outcome: Hit, Policy: "tolerant", Age: time.Second})
+	must(t, f.Close())
+	f = f.reopen()
+	f.expect(everyone, "SELECT "+format2Columns+", COUNT(*) FROM ~exec_requests_history GROUP BY "+format2Columns+" ORDER BY 1",
+		"NULL|NULL|0|5", "tolerant|1000|0|1")
+	f.expectWarnings(0)
+}
+
+const format2Columns = "result_cache_policy, result_cache_age_ms, is_refresh"
+
+func TestPolicyAgeAndRefreshAreStored(t *testing.T) {
+	f := newFixture(t, Options{})
+	s := f.login("ann")
+	for _, r := range []Request{
+		{Outcome: Created, Policy: "größe"},
+		{Outcome: Hit, Policy: "größe", Age: 40 * 24 * time.Hour},
+		{Outcome: Hit, Age: -time.Second}, // filled by a node whose clock is ahead
+		{Outcome: Created, Refresh: true},
+	} {
+		f.record(s, "SELECT 1", r)
+	}
+	must(t, f.Close())
+	f.reopen().expect(everyone, "SELECT "+format2Columns+" FROM ~exec_requests_history ORDER BY submit_time",
+		"größe|NULL|0", "größe|3456000000|0", "NULL|0|0", "NULL|NULL|1")
 }
 
 func TestSecretsAreNeverStored(t *testing.T) {

@@ -46,7 +46,17 @@ var requestColumns = columns[storedRequest]{
 		{"result_cache_tables", textType, func(r storedRequest) engine.Datum { return textOrNull(r.ending().tables) }},
 		{"result_cache_saved_ms", thousandths, func(r storedRequest) engine.Datum { return engine.Int(r.saved) }},
 		{"result_cache_observed", statusType, func(r storedRequest) engine.Datum { return textOrNull(observationNames[r.ending().observed]) }},
+		{"result_cache_policy", nameType, func(r storedRequest) engine.Datum { return textOrNull(prefix(r.ending().policy, nameType.Length)) }},
+		{"result_cache_age_ms", engine.BigInt, ageOf},
+		{"is_refresh", engine.Bit, func(r storedRequest) engine.Datum { return engine.Bool(r.ending().refresh) }},
 	},
+}
+
+func ageOf(r storedRequest) engine.Datum {
+	if r.age == noAge {
+		return engine.Datum{}
+	}
+	return engine.Int(r.age)
 }
 
 var observationNames = [observationCount]string{WouldHaveHit: "would_have_hit", AnswerDiffered: "answer_differed"}
