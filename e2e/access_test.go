@@ -169,22 +169,16 @@ func TestNewMaskStopsHits(t *testing.T) {
 	bed.Need(t, testbed.Masks)
 	s := bed.Session(t, reader(t, bed.Backend, "ann", "dbo.sales"))
 	s.Warm(total)
-	if bed.Platform == testbed.Embedded {
-		// It has no masks, so the shim makes its catalog say that there are.
-		bed.Shim.OnRequest(func(r *testbed.Request) { r.Replace("c.is_masked", "1          ") })
-		bed.Exec(t, "ALTER TABLE dbo.sales ADD masked int NULL")
-	} else {
-		bed.Exec(t, "ALTER TABLE dbo.sales ALTER COLUMN amount ADD MASKED WITH (FUNCTION = 'default()')")
-	}
+	bed.Exec(t, "ALTER TABLE dbo.sales ALTER COLUMN amount ADD MASKED WITH (FUNCTION = 'default()')")
 	s.Uncached(eligibility.DataMasking, total)
 }
 
 // protectSales shows each session only the rows of the store in its SESSION_CONTEXT,
-// around the proxy. The embedded warehouse is only made to say so.
+// around the proxy.
 func protectSales(t *testing.T, bed *testbed.Bed) {
 	t.Helper()
 	switch bed.Platform {
-	case testbed.SQLServer:
+	case testbed.SQLServer, testbed.Embedded:
 		bed.Exec(t, `CREATE FUNCTION dbo.own_store(@store int) RETURNS TABLE WITH SCHEMABINDING
 			AS RETURN SELECT 1 AS ok WHERE @store = CAST(SESSION_CONTEXT(N'store') AS int)`,
 			"CREATE SECURITY POLICY dbo.by_store ADD FILTER PREDICATE dbo.own_store(store_id) ON dbo.sales WITH (STATE = ON)")
@@ -199,9 +193,5 @@ func protectSales(t *testing.T, bed *testbed.Bed) {
 		if output, err := exec.Command(testbed.Tool(t, "psql"), "-c", script, postgres).CombinedOutput(); err != nil {
 			t.Fatalf("psql: %v\n%s", err, output)
 		}
-	case testbed.Embedded:
-		bed.Exec(t, "CREATE TABLE dbo.security_predicates (object_id int, security_predicate_id int, target_object_id int, predicate_definition nvarchar(100))")
-		bed.Shim.OnRequest(func(r *testbed.Request) { r.Replace("sys.security_predicates", "dbo.security_predicates") })
-		bed.Exec(t, "INSERT INTO dbo.security_predicates VALUES (1, 1, OBJECT_ID('dbo.sales'), N'dbo.own_store(store_id)')")
 	}
 }

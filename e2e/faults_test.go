@@ -92,9 +92,7 @@ func TestFault05RowSecurityReadsSessionState(t *testing.T) {
 		s.Uncached(eligibility.RowSecurity, viewed)
 		answers[s.Miss(total).Value()] = true
 	}
-	if bed.Platform != testbed.Embedded {
-		equal(t, "different answers", len(answers), 2)
-	}
+	equal(t, "different answers", len(answers), 2)
 	s.Warm(stores)
 }
 

@@ -68,6 +68,7 @@ type reader struct {
 	dated     map[*tsql.Call]bool // clocks of which only the date is used
 	variables map[string]bool     // declared variables, in lower case
 	dates     []string            // the variables of type date, as declared
+	cursors   []string            // those that the text declares
 	temps     []string            // the temporary tables that this module has surely made
 }
 

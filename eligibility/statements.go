@@ -40,6 +40,10 @@ func (r *reader) statement(statement tsql.Statement) {
 		r.loop(n)
 	case *tsql.TryCatch:
 		r.tryCatch(n)
+	case *tsql.DeclareCursor:
+		r.declareCursor(n)
+	case *tsql.CursorCommand:
+		r.useCursor(n)
 	case *tsql.Exec:
 		r.exec(n)
 	case *tsql.Use, *tsql.Transaction, *tsql.ExecuteAs, *tsql.Revert:

@@ -30,7 +30,7 @@ func (s *session) alterTable(st *tsql.AlterTable) error {
 
 func (s *session) addToTable(o *object, def *tsql.TableDef) error {
 	for _, column := range def.Columns {
-		c, err := o.addColumn(column, constraintsOf(def))
+		c, err := s.addColumn(o, column, constraintsOf(def))
 		if err != nil {
 			return err
 		}
@@ -68,6 +68,9 @@ func (s *session) alterColumn(o *object, def *tsql.ColumnDef) error {
 	if old == nil {
 		return errNoColumn(o, def.Name)
 	}
+	if def.Type == nil && len(def.Options) == 1 {
+		return s.alterMask(o, old, def.Options[0])
+	}
 	typ, err := columnType(def)
 	if err != nil {
 		return err
@@ -77,6 +80,11 @@ func (s *session) alterColumn(o *object, def *tsql.ColumnDef) error {
 	}
 	c := o.editColumn(old)
 	c.typ, c.textType, c.nullable, c.collation = typ, textTypes[def.Type.Name], !def.NotNull, def.Collation
+	if c.mask, c.maskFunction = nil, ""; len(def.Options) > 0 {
+		if err := c.setMask(def.Options[0]); err != nil {
+			return err
+		}
+	}
 	s.put(o)
 	return s.rewriteColumn(o, c, func(d engine.Datum) (engine.Datum, error) {
 		if d.IsNull() && !c.nullable {

@@ -19,6 +19,8 @@ type frame struct {
 	module    *object
 	variables map[string]*engine.Value
 	tables    map[string]*object
+	cursors   map[string]*cursor
+	lastID    int // temporary tables with a higher id were made in this frame
 
 	isCall       bool         // the root of an RPC, whose DONEPROC reports any failure
 	inStatement  bool         // a function's, which keeps to the catalog of the statement that calls it
@@ -245,6 +247,10 @@ func (s *session) command(st tsql.Statement) error {
 		return s.impersonate(st)
 	case *tsql.Revert:
 		return s.revert()
+	case *tsql.DeclareCursor:
+		return s.declareCursor(st)
+	case *tsql.CursorCommand:
+		return s.useCursor(st)
 	case *tsql.BulkLoad:
 		return s.expectBulk(st)
 	}
@@ -275,6 +281,8 @@ func (s *session) definition(st tsql.Statement) error {
 		return s.define(func() error { return s.createProcedure(st) })
 	case *tsql.CreateSynonym:
 		return s.define(func() error { return s.createSynonym(st) })
+	case *tsql.SecurityPolicy:
+		return s.define(func() error { return s.definePolicy(st) })
 	case *tsql.CreateSchema:
 		return s.define(func() error { return s.createSchema(st) })
 	case *tsql.AlterSchema:

@@ -96,27 +96,31 @@ func init() {
 	}}
 	ownLogin := fact(nameType, func(s *session) engine.Datum { return optional(s.loginName()) })
 	builtins = map[string]builtin{
-		"@@VERSION":       constant(longName, text(programName+" "+productVersion+" (the tdscache demo warehouse, on SQLite)")),
-		"@@SERVERNAME":    constant(nameType, text(serverName)),
-		"@@MAX_PRECISION": constant(engine.TinyInt, number(38)),
-		"@@SPID":          fact(engine.SmallInt, func(s *session) engine.Datum { return number(s.spid) }),
-		"@@OPTIONS":       fact(intType, func(s *session) engine.Datum { return number(s.settings.options & reportedOptions) }),
-		"@@LANGUAGE":      fact(nameType, func(s *session) engine.Datum { return text(s.settings.language) }),
-		"@@DATEFIRST":     fact(engine.TinyInt, func(s *session) engine.Datum { return number(s.settings.dateFirst) }),
-		"@@TEXTSIZE":      fact(intType, func(s *session) engine.Datum { return number(s.settings.textSize) }),
-		"@@LOCK_TIMEOUT":  fact(intType, func(s *session) engine.Datum { return number(s.settings.lockTimeout) }),
-		"@@TRANCOUNT":     fact(intType, func(s *session) engine.Datum { return number(s.tx.depth) }),
-		"@@NESTLEVEL":     fact(intType, func(s *session) engine.Datum { return number(s.frame.depth) }),
-		"@@ERROR":         fact(intType, func(s *session) engine.Datum { return number(int(s.lastError)) }),
-		"@@ROWCOUNT":      fact(intType, func(s *session) engine.Datum { return engine.Int(s.rowCount) }),
-		"@@IDENTITY":      fact(identityType, func(s *session) engine.Datum { return s.lastIdentity }),
-		"ROWCOUNT_BIG":    fact(engine.BigInt, func(s *session) engine.Datum { return engine.Int(s.rowCount) }),
-		"SCOPE_IDENTITY":  fact(identityType, func(s *session) engine.Datum { return s.frame.lastIdentity }),
-		"XACT_STATE":      fact(engine.SmallInt, (*session).transactionState),
-		"APP_NAME":        fact(nameType, func(s *session) engine.Datum { return text(s.program) }),
-		"HOST_NAME":       fact(nameType, func(s *session) engine.Datum { return text(s.host) }),
-		"ORIGINAL_LOGIN":  fact(longName, func(s *session) engine.Datum { return text(s.originalLogin) }),
-		"SESSION_CONTEXT": {contextType, takesName, 1, func(s *session, a arguments) engine.Datum { return s.context[a.name("")] }},
+		"@@VERSION":        constant(longName, text(programName+" "+productVersion+" (the tdscache demo warehouse, on SQLite)")),
+		"@@SERVERNAME":     constant(nameType, text(serverName)),
+		"@@MAX_PRECISION":  constant(engine.TinyInt, number(38)),
+		"@@SPID":           fact(engine.SmallInt, func(s *session) engine.Datum { return number(s.spid) }),
+		"@@OPTIONS":        fact(intType, func(s *session) engine.Datum { return number(s.settings.options & reportedOptions) }),
+		"@@LANGUAGE":       fact(nameType, func(s *session) engine.Datum { return text(s.settings.language) }),
+		"@@DATEFIRST":      fact(engine.TinyInt, func(s *session) engine.Datum { return number(s.settings.dateFirst) }),
+		"@@TEXTSIZE":       fact(intType, func(s *session) engine.Datum { return number(s.settings.textSize) }),
+		"@@LOCK_TIMEOUT":   fact(intType, func(s *session) engine.Datum { return number(s.settings.lockTimeout) }),
+		"@@TRANCOUNT":      fact(intType, func(s *session) engine.Datum { return number(s.tx.depth) }),
+		"@@NESTLEVEL":      fact(intType, func(s *session) engine.Datum { return number(s.frame.depth) }),
+		"@@ERROR":          fact(intType, func(s *session) engine.Datum { return number(int(s.lastError)) }),
+		"@@ROWCOUNT":       fact(intType, func(s *session) engine.Datum { return engine.Int(s.rowCount) }),
+		"@@IDENTITY":       fact(identityType, func(s *session) engine.Datum { return s.lastIdentity }),
+		"ROWCOUNT_BIG":     fact(engine.BigInt, func(s *session) engine.Datum { return engine.Int(s.rowCount) }),
+		"SCOPE_IDENTITY":   fact(identityType, func(s *session) engine.Datum { return s.frame.lastIdentity }),
+		"XACT_STATE":       fact(engine.SmallInt, (*session).transactionState),
+		"APP_NAME":         fact(nameType, func(s *session) engine.Datum { return text(s.program) }),
+		"HOST_NAME":        fact(nameType, func(s *session) engine.Datum { return text(s.host) }),
+		"ORIGINAL_LOGIN":   fact(longName, func(s *session) engine.Datum { return text(s.originalLogin) }),
+		"SESSION_CONTEXT":  {params: takesName, required: 1}, // bound by sessionContext
+		"CONTEXT_INFO":     fact(engine.VarBinary(128), func(s *session) engine.Datum { return s.contextInfo }),
+		"ORIGINAL_DB_NAME": fact(nameType, func(s *session) engine.Datum { return s.databaseName(arguments{{Datum: number(s.initialDatabase)}}) }),
+		"@@FETCH_STATUS":   fact(intType, func(s *session) engine.Datum { return number(s.fetchStatus) }),
+		"@@CURSOR_ROWS":    fact(intType, func(s *session) engine.Datum { return number(s.cursorRows) }),
 
 		"ERROR_NUMBER":    caught(intType, func(m *tds.Message) engine.Datum { return number(int(m.Number)) }),
 		"ERROR_SEVERITY":  caught(intType, func(m *tds.Message) engine.Datum { return number(int(m.Class)) }),
@@ -131,7 +135,7 @@ func init() {
 		"SUSER_ID":          {intType, takesName, 0, func(s *session, a arguments) engine.Datum { return s.namedLogin(a).idOrNull() }},
 		"SUSER_SID":         {engine.VarBinary(85), takesName, 0, (*session).sid},
 		"IS_MEMBER":         {intType, takesName, 1, (*session).isMember},
-		"IS_ROLEMEMBER":     {intType, takesName, 1, (*session).isMember},
+		"IS_ROLEMEMBER":     {intType, slices.Repeat(takesName, 2), 1, (*session).isMember},
 		"IS_SRVROLEMEMBER":  {intType, takesName, 1, (*session).isServerMember},
 		"HAS_DBACCESS":      {intType, takesName, 1, (*session).hasDatabaseAccess},
 		"HAS_PERMS_BY_NAME": {intType, slices.Repeat(takesName, 5), 3, (*session).hasPermission},
@@ -166,7 +170,10 @@ func (s *session) builtin(name string, args []engine.Value) (*engine.Function, e
 	if len(args) < b.required || len(args) > len(b.params) {
 		return nil, classed(15, engine.Errorf(189, "The %s function requires %d to %d arguments.", fold(name), b.required, len(b.params)))
 	}
-	if b.returns.Variant && name != "SESSION_CONTEXT" && numericProperties[fold(args[len(args)-1].Text())] {
+	if name == "SESSION_CONTEXT" {
+		return s.sessionContext(args[0]), nil
+	}
+	if b.returns.Variant && numericProperties[fold(args[len(args)-1].Text())] {
 		b.returns = variant(intType)
 	} else if b.returns.Variant {
 		return textual(b).bind(s), nil
@@ -236,7 +243,15 @@ func membership(r *realm, ids []int, name string) engine.Datum {
 }
 
 func (s *session) isMember(a arguments) engine.Datum {
-	return membership(&s.db().realm, s.rights().ids, a.name(""))
+	ids := s.rights().ids
+	if len(a) > 1 {
+		member := s.db().principalNamed(a.at(1).Text())
+		if member == nil {
+			return null
+		}
+		ids = s.db().withRoles(member.id, publicID)
+	}
+	return membership(&s.db().realm, ids, a.name(""))
 }
 
 func (s *session) isServerMember(a arguments) engine.Datum {

@@ -3,7 +3,6 @@ package demo
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"time"
 
 	"github.com/tdscache/tdscache/internal/sql/engine"
@@ -56,6 +55,9 @@ func (s *session) declare(st *tsql.Declare) error {
 			return s.write(false, func() error {
 				return s.createTable(&tsql.CreateTable{Name: tsql.ObjectName{Object: p.Name}, Def: p.Table})
 			})
+		}
+		if p.Type.Name == tsql.CursorType {
+			continue
 		}
 		typ, err := parameterType(p)
 		if err != nil {
@@ -175,8 +177,6 @@ func (s *session) evaluateAll(expressions []tsql.Expr) ([]engine.Value, error) {
 // userErrors is the first number that is not SQL Server's own.
 const userErrors = 50000
 
-var placeholder = regexp.MustCompile(`%%|%(?:I64|l)?[sdiu]`)
-
 func (s *session) raiseError(st *tsql.RaisError) error {
 	args, err := s.evaluateAll(st.Args)
 	if err != nil {
@@ -185,19 +185,8 @@ func (s *session) raiseError(st *tsql.RaisError) error {
 	if len(args) < 3 || !isString(args[0].Type) {
 		return engine.Unsupported("RAISERROR without a text, a severity and a state")
 	}
-	rest := args[3:]
 	m := tds.Message{Number: userErrors, Class: uint8(min(max(args[1].Int(), 0), fatalClass-2)), State: uint8(args[2].Int())}
-	m.Text = placeholder.ReplaceAllStringFunc(args[0].Text(), func(found string) string {
-		switch {
-		case found == "%%":
-			return "%"
-		case len(rest) == 0:
-			return "(null)"
-		}
-		next := rest[0]
-		rest = rest[1:]
-		return next.String()
-	})
+	m.Text = engine.FormatMessage(args[0].Text(), args[3:])
 	m.IsError = m.Class > 10
 	if m.IsError {
 		return m

@@ -39,7 +39,7 @@ func (s *session) put(o *object) {
 
 func (s *session) remove(o *object) {
 	if o.temporary() {
-		s.setTemps(without(s.temps, fold(o.name)))
+		s.forgetTemp(o)
 		return
 	}
 	s.store.lock(o, schemaLock)
@@ -51,10 +51,11 @@ func (s *session) remove(o *object) {
 func (s *session) newObject(name tsql.ObjectName, kind objectKind, permission string) (*object, error) {
 	now := time.Now().UTC()
 	o := &object{id: s.store.nextID(), database: tempdbID, schema: dboSchemaID, name: name.Object, kind: kind, created: now, modified: now}
+	o.hides = s.temps[fold(o.name)]
 	switch {
 	case strings.HasPrefix(o.name, "##") || name.IsTemp() && kind != kindTable:
 		return nil, engine.Unsupported("temporary objects other than local tables")
-	case name.IsTemp() && s.temps[fold(o.name)] != nil:
+	case o.hides != nil && o.hides.id > s.frame.lastID:
 		return nil, errExists(o.name)
 	case name.IsTemp() || strings.HasPrefix(o.name, "@") && kind == kindTable:
 		return o, nil

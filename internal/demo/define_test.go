@@ -85,7 +85,9 @@ func TestDatabases(t *testing.T) {
 
 func TestEverySystemViewFillsItsColumns(t *testing.T) {
 	c := connect(t, start(t, 1))
-	c.do("CREATE TABLE t (id int REFERENCES notes)", "CREATE VIEW v AS SELECT id FROM t", "CREATE SYNONYM s FOR v", "CREATE PROCEDURE p AS RETURN",
+	c.do("CREATE TABLE t (id int REFERENCES notes, m int MASKED WITH (FUNCTION = 'default()'), c AS id + 1)",
+		"CREATE FUNCTION f(@id int) RETURNS TABLE WITH SCHEMABINDING AS RETURN SELECT 1 AS ok", "CREATE SECURITY POLICY sp ADD FILTER PREDICATE dbo.f(id) ON t",
+		"CREATE VIEW v AS SELECT id FROM t", "CREATE SYNONYM s FOR v", "CREATE PROCEDURE p AS RETURN",
 		"GRANT SELECT ON v TO public", "BEGIN TRAN; UPDATE notes SET body = ''")
 	for _, o := range systemObjects.all {
 		from := map[int]string{sysSchemaID: "sys.", informationSchemaID: "INFORMATION_SCHEMA."}[o.schema] + o.name +

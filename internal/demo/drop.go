@@ -9,7 +9,8 @@ import (
 )
 
 var droppedKinds = map[string][]objectKind{
-	"TABLE": {kindTable}, "VIEW": {kindView}, "SYNONYM": {kindSynonym}, "PROCEDURE": {kindProcedure}, "FUNCTION": {kindFunction, kindScalar},
+	"TABLE": {kindTable}, "VIEW": {kindView}, "SYNONYM": {kindSynonym}, "SECURITY POLICY": {kindPolicy},
+	"PROCEDURE": {kindProcedure}, "FUNCTION": {kindFunction, kindScalar},
 }
 
 // errAbsent is what IF EXISTS forgives.
@@ -64,6 +65,9 @@ func (s *session) dropObject(kind string, name tsql.ObjectName) error {
 	}
 	if !o.isAny(droppedKinds[kind]) {
 		return engine.Errorf(3705, "Cannot use DROP %s with '%s' because it is a %s.", kind, tsql.Unquoted(name), kindDescriptions[o.kind])
+	}
+	if err := s.checkUnbound(o); err != nil {
+		return err
 	}
 	if o.kind == kindTable {
 		if o.isReferenced() {

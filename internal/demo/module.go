@@ -7,18 +7,17 @@ import (
 
 // moduleObject returns the new or altered object of a CREATE or ALTER, with the parts that all modules have.
 func (s *session) moduleObject(st tsql.Statement, head tsql.Module, kind objectKind, word string) (*object, error) {
-	executeAs := tsql.FindOption(head.Options, "EXECUTE AS")
-	if executeAs != nil && (kind != kindProcedure || executeAs.Text() != "OWNER") {
-		return nil, engine.Unsupported("this form of WITH EXECUTE AS")
+	executeAs, err := s.moduleUser(tsql.FindOption(head.Options, "EXECUTE AS"), kind)
+	if err != nil {
+		return nil, err
 	}
 	if head.Name.Database != "" {
 		return nil, classed(15, engine.Errorf(166, "'CREATE/ALTER %s' does not allow specifying the database name as a prefix to the object name.", word))
 	}
 	var o *object
-	var err error
 	if head.Verb == "ALTER" || head.Verb != "CREATE" && s.scope().lookup(head.Name) != nil {
 		if o, err = s.alterable(head.Name, 3701, kind); err == nil {
-			o = o.altered()
+			o, err = o.altered(), s.checkUnbound(o)
 		}
 	} else {
 		o, err = s.newObject(head.Name, kind, "CREATE "+word)
@@ -27,10 +26,33 @@ func (s *session) moduleObject(st tsql.Statement, head tsql.Module, kind objectK
 		return nil, err
 	}
 	o.module = &module{
-		definition: st.Bounds().In(s.frame.text), batch: s.frame.text, options: s.settings.options, references: references(st), asOwner: executeAs != nil,
+		definition: st.Bounds().In(s.frame.text), batch: s.frame.text, options: s.settings.options, references: references(st), executeAs: executeAs,
 		schemaBound: tsql.FindOption(head.Options, "SCHEMABINDING") != nil, encrypted: tsql.FindOption(head.Options, "ENCRYPTION") != nil,
 	}
 	return o, nil
+}
+
+// moduleUser returns whom a module's EXECUTE AS option names.
+func (s *session) moduleUser(option *tsql.Option, kind objectKind) (int, error) {
+	if option == nil {
+		return 0, nil
+	}
+	_, isWord := option.Value.(*tsql.Keyword)
+	switch name := option.Text(); {
+	case kind != kindProcedure && kind != kindScalar:
+		return 0, classed(15, engine.Errorf(487, "An invalid option was specified for a view or an inline function."))
+	case isWord && name == "CALLER":
+		return 0, nil
+	case isWord && name == "OWNER":
+		return asOwner, nil
+	case isWord && name == "SELF":
+		return s.userID(), nil
+	}
+	user := s.db().principalNamed(option.Text())
+	if user == nil || user.role || !s.rights().onUser(user.id, "IMPERSONATE") {
+		return 0, errImpersonation(15517, "database", option.Text())
+	}
+	return user.id, nil
 }
 
 func (s *session) createView(st *tsql.CreateView) error {
@@ -114,7 +136,7 @@ func checkFunctionBody(body []tsql.Statement) (err error) {
 	tsql.Inspect(&tsql.Block{Statements: body}, func(node tsql.Node) bool {
 		harmless := true
 		switch st := node.(type) {
-		case *tsql.Block, *tsql.If, *tsql.While, *tsql.LoopControl, *tsql.Return, *tsql.SetVariable:
+		case *tsql.Block, *tsql.If, *tsql.While, *tsql.LoopControl, *tsql.Return, *tsql.SetVariable, *tsql.DeclareCursor, *tsql.CursorCommand:
 		case *tsql.Declare:
 			harmless = st.Variables[0].Table == nil
 		case *tsql.SelectStatement:
@@ -124,7 +146,7 @@ func checkFunctionBody(body []tsql.Statement) (err error) {
 			harmless = false
 		}
 		if !harmless {
-			err = engine.Errorf(443, "A function may only declare and set scalar variables, branch, loop and return.")
+			err = engine.Errorf(443, "A function may only declare and set scalar variables, branch, loop, read cursors and return.")
 		}
 		return err == nil
 	})

@@ -19,10 +19,11 @@ const (
 	kindFunction  objectKind = "IF"
 	kindScalar    objectKind = "FN"
 	kindProcedure objectKind = "P"
+	kindPolicy    objectKind = "SP"
 )
 
 var kindDescriptions = map[objectKind]string{
-	kindTable: "USER_TABLE", kindView: "VIEW", kindSynonym: "SYNONYM",
+	kindTable: "USER_TABLE", kindView: "VIEW", kindSynonym: "SYNONYM", kindPolicy: "SECURITY_POLICY",
 	kindFunction: "SQL_INLINE_TABLE_VALUED_FUNCTION", kindScalar: "SQL_SCALAR_FUNCTION", kindProcedure: "SQL_STORED_PROCEDURE",
 }
 
@@ -42,8 +43,10 @@ type object struct {
 	referencedBy []*foreignKey
 	tracking     *tracking
 	counters     *counters
+	hides        *object // the temporary table of the same name that a caller made
 
 	module *module
+	policy *policy
 	target tsql.ObjectName // of a synonym
 	system *systemView
 }
@@ -58,6 +61,10 @@ type column struct {
 	defaultValue tsql.Expr
 	defaultName  string
 	identity     *tsql.Identity
+	computed     tsql.Expr
+	computedText string
+	mask         *engine.Mask
+	maskFunction string
 }
 
 // index is an index, a primary key or a unique constraint.
@@ -80,13 +87,16 @@ type foreignKey struct {
 // tracking is a table's Change Tracking state.
 type tracking struct{ begin, minValid int64 }
 
+// asOwner is how sys.sql_modules spells WITH EXECUTE AS OWNER.
+const asOwner = -2
+
 // module is the definition of a view, a function or a procedure.
 type module struct {
 	definition             string
 	batch                  string // the text that the syntax tree's positions refer to
 	options                int    // @@OPTIONS at its creation
 	schemaBound, encrypted bool
-	asOwner                bool // WITH EXECUTE AS OWNER
+	executeAs              int // the user of WITH EXECUTE AS, or asOwner; 0 for the caller
 	references             []tsql.ObjectName
 	parameters             []*tsql.Parameter
 	query                  *tsql.Query

@@ -35,12 +35,14 @@ func (s *session) within(f *frame, work func() error) error {
 		return errNesting()
 	}
 	settings, database, who, impersonated, lastID := s.settings, s.database, s.who, s.impersonated, int(s.store.lastID.Load())
-	s.frame = f
+	s.frame, f.lastID = f, lastID
 	if f.module != nil {
 		s.database = f.module.database
-		if f.module.module.asOwner {
-			owner := s.db().principal(s.world.owner(f.module))
-			s.who = identity{login: owner.login, database: s.database, user: owner.id}
+		if id := f.module.module.executeAs; id != 0 {
+			if id == asOwner {
+				id = s.world.owner(f.module)
+			}
+			s.who = identity{login: s.db().principal(id).login, database: s.database, user: id}
 		}
 	}
 	err := work()

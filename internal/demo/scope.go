@@ -21,8 +21,9 @@ type scope struct {
 	module  *object // nil in a batch
 	depth   int
 	plan    *plan // collects what the statement being compiled depends on
-	// unchecked is set while a definition is compiled only for its columns.
+	// unchecked is set while a definition is compiled only for its columns, and inside a schema-bound policy.
 	unchecked bool
+	filtering []int // the tables whose security predicates are being compiled
 }
 
 // scope is that of the running statement.
@@ -92,7 +93,7 @@ func (c scope) find(name tsql.ObjectName) (*object, *rights, error) {
 // trusts reports an unbroken ownership chain: what a module's owner also owns is not checked.
 func (c scope) trusts(o *object) bool {
 	w := c.session.world
-	return c.unchecked || c.module != nil && c.module.database == o.database && w.owner(c.module) == w.owner(o)
+	return c.unchecked || c.module != nil && c.module.kind != kindPolicy && c.module.database == o.database && w.owner(c.module) == w.owner(o)
 }
 
 // executable finds a procedure or a scalar function, through any synonym, and checks EXECUTE.
@@ -141,7 +142,9 @@ func (c scope) Relation(ref engine.Reference) (*engine.Relation, error) {
 func (c scope) relation(o *object, r *rights) (*engine.Relation, error) {
 	relation := &engine.Relation{Name: r.db.schema(o.schema).name + "." + o.name}
 	for _, col := range o.columns {
-		relation.Columns = append(relation.Columns, c.session.engineColumn(o, col))
+		described := c.session.engineColumn(o, col)
+		described.Mask = r.maskFor(o, col)
+		relation.Columns = append(relation.Columns, described)
 	}
 	switch {
 	case o.system != nil:
@@ -149,6 +152,7 @@ func (c scope) relation(o *object, r *rights) (*engine.Relation, error) {
 	case o.kind == kindTable:
 		relation.Table, relation.IdentityInsert = o.file()+o.stored(), c.session.settings.identityInsert == o.id
 		c.plan.tables[relation] = o
+		c.filterRows(relation, o)
 	default:
 		relation.Query, relation.Scope = o.module.query, c.inside(o)
 		var err error
@@ -171,7 +175,7 @@ func parameterColumns(parameters []*tsql.Parameter) ([]engine.Column, error) {
 }
 
 func (s *session) engineColumn(o *object, c *column) engine.Column {
-	described := engine.Column{Name: c.name, Type: c.typ, NotNull: !c.nullable, Collation: c.collation, Default: c.defaultValue}
+	described := engine.Column{Name: c.name, Type: c.typ, NotNull: !c.nullable, Collation: c.collation, Default: c.defaultValue, Computed: c.computed}
 	if o.kind == kindTable {
 		described.Stored = storedColumn(c.id)
 	}

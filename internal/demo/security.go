@@ -138,6 +138,8 @@ func (s *session) dropPrincipal(word, name string) error {
 		return engine.Errorf(15144, "The role has members. It must be empty before it can be dropped.")
 	case !kind.server && first(s.db().schemas, func(owned *schema) bool { return owned.owner == p.id }) != nil:
 		return engine.Errorf(15138, "The database principal owns a schema in the database, and cannot be dropped.")
+	case !kind.server && first(s.world.objectsOf(s.database), func(o *object) bool { return o.module != nil && o.module.executeAs == p.id }) != nil:
+		return engine.Errorf(15136, "The database principal is set as the execution context of a module and cannot be dropped.")
 	}
 	s.editRealm(kind.server).dropPrincipal(p)
 	return nil

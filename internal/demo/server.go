@@ -15,6 +15,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tdscache/tdscache/internal/wire/certs"
@@ -47,6 +48,8 @@ type Server struct {
 	store    *store
 	memo     memo
 	founder  *session // its open connection spares SQLite from rebuilding the WAL whenever the last client leaves
+
+	clockOffset atomic.Int64 // in nanoseconds
 
 	stop    context.CancelFunc
 	running sync.WaitGroup
@@ -110,6 +113,9 @@ func (srv *Server) OnCommit(hook func()) {
 	defer srv.store.mu.Unlock()
 	srv.store.commitHook = hook
 }
+
+// SetClock sets the clock that GETDATE() and its kin read. It runs on from there.
+func (srv *Server) SetClock(now time.Time) { srv.clockOffset.Store(int64(time.Until(now))) }
 
 // EvictMetadata clears every table's leaf counts, as memory pressure may on SQL Server at any time.
 func (srv *Server) EvictMetadata() {

@@ -32,16 +32,19 @@ type session struct {
 
 	mu sync.Mutex // held for a request, since under MARS several arrive at once; guards all below
 
-	who          identity
-	impersonated []identity // those that REVERT goes back to
-	database     int
-	settings     settings
-	tx           transaction
-	temps        map[string]*object // replaced, never changed
-	prepared     map[int]*preparedBatch
-	lastHandle   int
-	context      map[string]engine.Datum
-	bulk         *bulkLoad
+	who                     identity
+	impersonated            []identity // those that REVERT goes back to
+	database                int
+	settings                settings
+	tx                      transaction
+	temps                   map[string]*object // replaced, never changed
+	prepared                map[int]*preparedBatch
+	lastHandle              int
+	context                 map[string]contextValue
+	contextInfo             engine.Datum
+	cursors                 map[string]*cursor // the global ones
+	fetchStatus, cursorRows int
+	bulk                    *bulkLoad
 
 	rowCount     int64
 	lastError    int32
@@ -62,7 +65,7 @@ type session struct {
 func newSession(srv *Server, spid int) *session {
 	return &session{
 		client: client{spid: spid, connected: time.Now().UTC()}, server: srv, store: srv.store, settings: defaultSettings(),
-		prepared: map[int]*preparedBatch{}, context: map[string]engine.Datum{},
+		prepared: map[int]*preparedBatch{}, context: map[string]contextValue{},
 	}
 }
 
@@ -190,7 +193,8 @@ func (s *session) reset(keepTransaction bool) error {
 	s.settings.isolation = isolation
 	clear(s.prepared)
 	clear(s.context)
-	s.bulk = nil
+	clear(s.plans) // they know the types of the context's values
+	s.bulk, s.contextInfo, s.cursors, s.fetchStatus, s.cursorRows = nil, null, nil, 0, 0
 	s.rowCount, s.lastError, s.lastIdentity = 0, 0, null
 	return errors.Join(err, s.dropTempsAfter(0))
 }
@@ -198,13 +202,22 @@ func (s *session) reset(keepTransaction bool) error {
 // dropTempsAfter drops the temporary tables created since the store gave out that id.
 func (s *session) dropTempsAfter(id int) error {
 	var err error
-	for name, o := range s.temps {
+	for _, o := range s.temps {
 		if o.id > id {
 			err = errors.Join(err, s.sqlite.Script(context.Background(), o.dropTableSQL()))
-			s.setTemps(without(s.temps, name))
+			s.forgetTemp(o)
 		}
 	}
 	return err
+}
+
+// forgetTemp removes a temporary table from the session, which brings back any that it hid.
+func (s *session) forgetTemp(o *object) {
+	if o.hides != nil {
+		s.setTemps(with(s.temps, fold(o.name), o.hides))
+	} else {
+		s.setTemps(without(s.temps, fold(o.name)))
+	}
 }
 
 func (s *session) close() error {

@@ -78,6 +78,13 @@ func findLanguage(name string) (*language, error) {
 
 func (s *session) setOptions(st *tsql.SetOption) error {
 	for _, setting := range st.Settings {
+		if setting.Name == "CONTEXT_INFO" {
+			v, err := s.evaluate(setting.Value)
+			if err != nil {
+				return err
+			}
+			return s.setContextInfo(v)
+		}
 		value, err := s.word(setting.Value)
 		if err == nil {
 			err = s.setOption(setting, value)

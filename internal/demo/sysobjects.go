@@ -37,6 +37,18 @@ var objectViews = []systemView{
 		columns: `object_id int, name name, column_id int, system_type_id tinyint, user_type_id int, max_length smallint, precision tinyint,
 			scale tinyint, collation_name name, is_nullable bit, is_identity bit, is_computed bit, is_masked bit, is_hidden bit, encryption_type int`,
 	},
+	{
+		name: "computed_columns", key: "object_id", columns: "object_id int, name name, column_id int, definition long, is_persisted bit",
+		rows: each(func(q *scan, o *object) {
+			for _, c := range filtered(o.columns, func(c *column) bool { return c.computed != nil }) {
+				q.row(number(o.id), text(c.name), number(c.id), when(q.seesDefinition(o), text(c.computedText)), zero)
+			}
+		}, kindTable),
+	},
+	{
+		name: "masked_columns", key: "object_id", columns: "object_id int, name name, column_id int, is_masked bit, masking_function text",
+		rows: each(maskedColumnRows, kindTable),
+	},
 	{name: "types", columns: "name name, system_type_id tinyint, user_type_id int, schema_id int, is_user_defined bit", rows: func(q *scan) {
 		for kind := engine.KindBinary; kind <= engine.KindDateTimeOffset; kind++ {
 			id := number(typeFacts[kind].id)
@@ -47,10 +59,7 @@ var objectViews = []systemView{
 		name: "sql_modules", key: "object_id",
 		columns: "object_id int, definition long, uses_ansi_nulls bit, uses_quoted_identifier bit, is_schema_bound bit, execute_as_principal_id int",
 		rows: each(func(q *scan, o *object) {
-			m, executeAs := o.module, null
-			if m.asOwner {
-				executeAs = number(-2)
-			}
+			m, executeAs := o.module, when(o.module.executeAs != 0, number(o.module.executeAs))
 			q.row(number(o.id), q.definition(o), truth(m.options&tsql.ANSINullsBit != 0), truth(m.options&tsql.QuotedIdentifierBit != 0), truth(m.schemaBound), executeAs)
 		}, moduleKinds...),
 	},
@@ -95,11 +104,7 @@ var objectViews = []systemView{
 
 // emptyViews describe what cannot be created here.
 var emptyViews = []systemView{
-	{name: "computed_columns", columns: "object_id int, name name, column_id int, definition long, is_persisted bit"},
-	{name: "masked_columns", columns: "object_id int, name name, column_id int, is_masked bit, masking_function text"},
 	{name: "triggers", columns: "name name, object_id int, parent_class tinyint, parent_id int, is_disabled bit, is_instead_of_trigger bit"},
-	{name: "security_policies", columns: objectColumns + ", is_enabled bit, is_schema_bound bit"},
-	{name: "security_predicates", columns: "object_id int, security_predicate_id int, target_object_id int, predicate_definition long, predicate_type int"},
 	{name: "database_audit_specifications", columns: "name name, database_specification_id int, is_state_enabled bit"},
 	{name: "server_audit_specifications", columns: "name name, server_specification_id int, is_state_enabled bit"},
 	{name: "database_audit_specification_details", columns: "database_specification_id int, " + auditColumns},
@@ -172,7 +177,7 @@ func columnRows(q *scan, o *object) {
 	for _, c := range o.columns {
 		typeID := number(cmp.Or(c.textType, typeFacts[c.typ.Kind].id))
 		q.row(number(o.id), text(c.name), number(c.id), typeID, typeID, maxLength(c.typ), precision(c.typ), number(c.typ.Scale),
-			when(isString(c.typ), text(collationName)), truth(c.nullable), truth(c.identity != nil), zero, zero, zero, null)
+			when(isString(c.typ), text(collationName)), truth(c.nullable), truth(c.identity != nil), truth(c.computed != nil), truth(c.mask != nil), zero, null)
 	}
 }
 

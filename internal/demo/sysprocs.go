@@ -140,16 +140,6 @@ func membershipProcedure(add bool) func(*session, []*argument) error {
 	}
 }
 
-func (s *session) setSessionContext(args []*argument) error {
-	if args[1].IsNull() {
-		delete(s.context, args[0].Text())
-		return nil
-	}
-	v, err := args[1].Convert(contextType)
-	s.context[args[0].Text()] = v.Datum
-	return err
-}
-
 // tableCollations is what SqlClient's bulk copy asks before it loads a table.
 func (s *session) tableCollations(args []*argument) error {
 	var rows [][]engine.Datum

@@ -2,12 +2,14 @@ package demo
 
 import (
 	"slices"
+	"strconv"
 
 	"github.com/tdscache/tdscache/internal/sql/engine"
 )
 
 const (
 	permissionColumns = "class tinyint, class_desc name, major_id int, minor_id int, grantee_principal_id int, permission_name name, state char1, state_desc name"
+	tokenColumns      = "principal_id int, sid sid, name name, type name, usage name"
 	memberColumns     = "role_principal_id int, member_principal_id int"
 )
 
@@ -16,13 +18,25 @@ var securityViews = []systemView{
 	{name: "server_permissions", columns: permissionColumns, rows: func(q *scan) { permissionRows(q, &q.world.server, q.seesLogin) }},
 	{name: "database_role_members", columns: memberColumns, rows: func(q *scan) { memberRows(q, &q.db.realm, q.seesUser) }},
 	{name: "server_role_members", columns: memberColumns, rows: func(q *scan) { memberRows(q, &q.world.server, q.seesLogin) }},
+	{name: "user_token", columns: tokenColumns, rows: func(q *scan) {
+		for _, id := range q.ids {
+			p := q.db.principal(id)
+			q.row(number(id), p.userSID(), text(p.name), either(p.role, "ROLE", "SQL USER"), text("GRANT OR DENY"))
+		}
+	}},
+	{name: "login_token", columns: tokenColumns, rows: func(q *scan) {
+		for _, id := range q.serverIDs {
+			p := q.world.server.principal(id)
+			q.row(number(id), loginSID(id), text(p.name), either(p.role, "SERVER ROLE", "SQL LOGIN"), text("GRANT OR DENY"))
+		}
+	}},
 	{
 		name:    "database_principals",
 		columns: "name name, principal_id int, type char1, type_desc name, default_schema_name name, sid sid, is_fixed_role bit",
 		rows: func(q *scan) {
 			for _, p := range filtered(q.db.principals, q.seesUser) {
 				q.row(text(p.name), number(p.id), either(p.role, "R", "S"), either(p.role, "DATABASE_ROLE", "SQL_USER"),
-					optional(p.defaultSchema), when(p.login != 0, loginSID(p.login)), truth(p.role && p.fixed && p.id != publicID))
+					optional(p.defaultSchema), p.userSID(), truth(p.role && p.fixed && p.id != publicID))
 			}
 		},
 	},
@@ -36,6 +50,14 @@ var securityViews = []systemView{
 			}
 		},
 	},
+}
+
+// userSID is the SID of a user's login, or else one of the user's or the role's own.
+func (p *principal) userSID() engine.Datum {
+	if p.login != 0 {
+		return loginSID(p.login)
+	}
+	return engine.Blob([]byte("user " + strconv.Itoa(p.id)))
 }
 
 func (r *rights) seesUser(p *principal) bool {

@@ -47,7 +47,7 @@ func init() {
 			systemObjects.byID[o.id], systemObjects.byName[systemName{schema, fold(o.name)}] = o, o
 		}
 	}
-	for _, views := range [][]systemView{objectViews, emptyViews, securityViews, stateViews} {
+	for _, views := range [][]systemView{objectViews, emptyViews, securityViews, policyViews, stateViews} {
 		register(sysSchemaID, views)
 	}
 	register(informationSchemaID, informationViews)

@@ -26,7 +26,7 @@ func (s *session) createTable(st *tsql.CreateTable) error {
 		return err
 	}
 	for _, def := range st.Def.Columns {
-		if _, err := o.addColumn(def, constraintsOf(st.Def)); err != nil {
+		if _, err := s.addColumn(o, def, constraintsOf(st.Def)); err != nil {
 			return err
 		}
 	}
@@ -104,16 +104,32 @@ func constraintsOf(def *tsql.TableDef) []*tsql.Constraint {
 var textTypes = map[string]int{"image": 34, "text": 35, "ntext": 99}
 
 func columnType(def *tsql.ColumnDef) (engine.Type, error) {
-	switch {
-	case def.Computed != nil:
-		return engine.Type{}, engine.Unsupported("computed columns")
-	case len(def.Options) > 0 || def.Type == nil:
-		return engine.Type{}, engine.Unsupported("column options such as MASKED, ENCRYPTED and SPARSE")
+	if def.Type == nil || slices.ContainsFunc(def.Options, func(option *tsql.Option) bool { return option.Name != "MASKED" }) {
+		return engine.Type{}, engine.Unsupported("column options such as ENCRYPTED and SPARSE")
 	}
 	return engine.DeclaredType(def.Type)
 }
 
-func (o *object) addColumn(def *tsql.ColumnDef, constraints []*tsql.Constraint) (*column, error) {
+// addComputed adds a column that is computed whenever it is read. Its stored value stays NULL.
+func (s *session) addComputed(o *object, def *tsql.ColumnDef) (*column, error) {
+	p, err := s.scope().compile(func(env engine.Env) (*engine.Statement, error) {
+		table, err := env.Catalog.(scope).relation(o, s.rightsOver(o))
+		if err != nil {
+			return nil, err
+		}
+		return engine.CompileComputed(env, table, def.Computed)
+	})
+	if err != nil {
+		return nil, err
+	}
+	c := &column{name: def.Name, typ: p.Columns[0].Type, nullable: true, computed: def.Computed, computedText: "(" + def.Computed.Bounds().In(s.frame.text) + ")"}
+	return c, o.append(c)
+}
+
+func (s *session) addColumn(o *object, def *tsql.ColumnDef, constraints []*tsql.Constraint) (*column, error) {
+	if def.Computed != nil {
+		return s.addComputed(o, def)
+	}
 	typ, err := columnType(def)
 	if err != nil {
 		return nil, err
@@ -127,6 +143,11 @@ func (o *object) addColumn(def *tsql.ColumnDef, constraints []*tsql.Constraint) 
 	c := &column{
 		name: def.Name, typ: typ, textType: textTypes[def.Type.Name], nullable: def.Null || !def.NotNull && !inKey && def.Identity == nil,
 		collation: def.Collation, defaultValue: def.Default, identity: def.Identity,
+	}
+	if len(def.Options) > 0 {
+		if err := c.setMask(def.Options[0]); err != nil {
+			return nil, err
+		}
 	}
 	return c, o.append(c)
 }

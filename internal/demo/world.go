@@ -45,6 +45,7 @@ type database struct {
 	fork     string
 	family   string
 	schemas  []*schema
+	policies []int // the ids of its security policies, and of dropped ones
 	tracking bool
 	history  *history
 }

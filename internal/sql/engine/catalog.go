@@ -48,6 +48,8 @@ type Column struct {
 	Stored    string    // its name in SQLite, if that is not Name
 	Collation string    // a T-SQL collation's name; only whether it ignores case matters
 	Default   tsql.Expr // for an INSERT that leaves it out
+	Computed  tsql.Expr // over the other columns, in the place of a stored value
+	Mask      *Mask     // set if the reader may not see the values
 	// Identity gives the next value of an identity column, which an INSERT may name only under IdentityInsert.
 	Identity func() (int64, error)
 }
@@ -65,6 +67,8 @@ type Relation struct {
 	// Table is a SQLite table with row ids, spelled for SQLite: t12, temp."a b". Only a Table can be written.
 	Table          string
 	IdentityInsert bool
+	// Filter, if set, is a condition on the Table's columns that hides the other rows. Scope resolves its names.
+	Filter tsql.Expr
 
 	// SQL is a SQLite SELECT with a column of each name in Columns. ?1, ?2... stand for the function's arguments.
 	SQL string

@@ -20,6 +20,7 @@ type compiler struct {
 	nesting      int // of views and inline functions
 	offset       int // of the node in hand, within the batch
 	maxRecursion int64
+	maskedReads  int // how many masked values have been compiled
 	// rereadsAssigned is set when SELECT @v = ... reads a variable that it assigns.
 	rereadsAssigned bool
 }
@@ -123,6 +124,7 @@ type expr struct {
 	value    Datum // of a constant
 	untyped  bool  // the literal NULL, which takes the type of its company
 	caseRule caseRule
+	mask     *Mask // hides the value where it leaves the statement
 }
 
 // caseRule says how a string compares. Of two operands' rules the greater holds.
@@ -154,7 +156,7 @@ func untypedNull() expr {
 
 // derived is an expression of SQLite's own over args.
 func derived(sql string, t Type, args ...expr) expr {
-	return expr{sql: sql, typ: t, caseRule: caseRuleOf(args)}
+	return expr{sql: sql, typ: t, caseRule: caseRuleOf(args), mask: maskOf(args)}
 }
 
 func caseRuleOf(args []expr) (rule caseRule) {

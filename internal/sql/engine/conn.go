@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 	"unsafe"
 
 	"modernc.org/libc"
@@ -20,6 +21,9 @@ import (
 // It drives SQLite's C interface directly: the database/sql driver cannot cancel a query after its first row,
 // and allocates for every comparison under a collation.
 type Conn struct {
+	// ClockOffset is how far GETDATE() and its kin are ahead of the machine's clock.
+	ClockOffset time.Duration
+
 	tls *libc.TLS
 	db  uintptr
 

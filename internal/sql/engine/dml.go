@@ -35,6 +35,9 @@ func writeColumn(target *source, name string) Column {
 	if i < 0 {
 		fail(errNoColumn(name))
 	}
+	if columns[i].Computed != nil {
+		fail(Errorf(271, "The column \"%s\" cannot be modified because it is a computed column.", name))
+	}
 	if slices.Contains(target.use.Written, columns[i].Name) {
 		fail(Errorf(264, "The column name '%s' is specified more than once in the SET clause or column list of an INSERT.", name))
 	}
@@ -81,7 +84,7 @@ func (c *compiler) insert(sc *scope, s *tsql.Insert) {
 
 func insertable(r *Relation) (names []string) {
 	for _, column := range r.Columns {
-		if column.Identity == nil && !column.Hidden {
+		if column.Identity == nil && column.Computed == nil && !column.Hidden {
 			names = append(names, column.Name)
 		}
 	}
@@ -171,8 +174,10 @@ func (c *compiler) store(e expr, column Column) expr {
 	conv := c.conversion(e, column.Type)
 	table, verb, unchanged := c.Target.Name, c.Verb, conv.keepsStorage()
 	return c.apply("", column.Type, func(args []Datum) (Datum, error) {
-		d := args[0]
+		d, err := e.mask.apply(args[0], e.typ)
 		switch {
+		case err != nil:
+			return d, err
 		case d.IsNull() && column.NotNull:
 			return d, Errorf(515, "Cannot insert the value NULL into column '%s', table '%s'; column does not allow nulls. %s fails.", column.Name, table, verb)
 		case unchanged:

@@ -16,8 +16,8 @@ func (c *compiler) scalars(sc *scope, list []tsql.Expr) []expr {
 // scalar compiles an expression that has a value.
 func (c *compiler) scalar(sc *scope, node tsql.Expr) expr {
 	c.visit(node)
-	before := len(sc.ungrouped)
-	e := c.scalarByKind(sc, node)
+	before, masked := len(sc.ungrouped), c.maskedReads
+	e := c.traceMask(c.scalarByKind(sc, node), node, masked)
 	checkComplexity(len(e.sql), maxExprBytes)
 	if slices.Contains(sc.groupKeys, e.sql) {
 		sc.ungrouped = sc.ungrouped[:before]
@@ -60,7 +60,7 @@ func (c *compiler) scalarByKind(sc *scope, node tsql.Expr) expr {
 		return c.builtin("AT TIME ZONE", atTimeZone, c.scalars(sc, []tsql.Expr{e.X, e.Zone}))
 	case *tsql.ODBCEscape:
 		if e.Kind == "FN" {
-			return c.scalar(sc, e.X)
+			return c.odbcFunction(sc, e.X)
 		}
 		if e.Kind == "D" || e.Kind == "TS" {
 			return c.convert(c.scalar(sc, e.X), DateTime)
@@ -149,7 +149,7 @@ func (c *compiler) conversion(e expr, to Type) conversion {
 // convert is an implicit conversion.
 func (c *compiler) convert(e expr, to Type) expr {
 	conv := c.conversion(e, to)
-	notNull := e.notNull
+	notNull, mask := e.notNull, e.mask
 	switch from := conv.from; {
 	case conv.keepsStorage():
 		e.typ, e.untyped = to, false
@@ -164,7 +164,7 @@ func (c *compiler) convert(e expr, to Type) expr {
 	default:
 		e = c.apply("convert", to, func(args []Datum) (Datum, error) { return conv.apply(args[0]) }, e)
 	}
-	e.notNull = notNull
+	e.notNull, e.mask = notNull, mask
 	return e
 }
 

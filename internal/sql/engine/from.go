@@ -224,6 +224,9 @@ func (c *compiler) relation(sc *scope, r *Relation, name tsql.ObjectName, args [
 	}
 	src := c.tableSource(r, name)
 	switch {
+	case r.Table != "":
+		c.computeColumns(sc, src, r)
+		c.filterRows(src, r)
 	case r.Query != nil:
 		view := c.subquerySource(c.view(sc, r, args))
 		src.sql, src.alias = view.sql, view.alias
@@ -248,7 +251,7 @@ func (c *compiler) tableSource(r *Relation, name tsql.ObjectName) *source {
 	c.uses = append(c.uses, src.use)
 	src.fields = make([]field, len(r.Columns))
 	for i, column := range r.Columns {
-		e := expr{typ: column.Type, notNull: column.NotNull}
+		e := expr{typ: column.Type, notNull: column.NotNull, mask: column.Mask}
 		if r.Scan == nil {
 			e.sql = alias + "." + column.stored()
 		}
@@ -258,6 +261,28 @@ func (c *compiler) tableSource(r *Relation, name tsql.ObjectName) *source {
 		src.fields[i] = field{e, column.Name, column.Hidden}
 	}
 	return src
+}
+
+func (c *compiler) computeColumns(sc *scope, src *source, r *Relation) {
+	c.nesting++ // their nodes lie in another text
+	for i, column := range r.Columns {
+		if column.Computed != nil {
+			src.fields[i].expr = c.scalar(&scope{names: sc.names, sources: []*source{{fields: src.fields}}}, column.Computed)
+		}
+	}
+	c.nesting--
+}
+
+// filterRows hides the rows that fail r's Filter. It passes on the row id, by which UPDATE and DELETE find the others.
+func (c *compiler) filterRows(src *source, r *Relation) {
+	if r.Filter == nil {
+		return
+	}
+	c.nesting++
+	masked := c.maskedReads
+	where := c.where(&scope{names: &namespace{catalog: r.Scope}, sources: []*source{{fields: src.fields}}}, r.Filter)
+	c.nesting, c.maskedReads = c.nesting-1, masked
+	src.sql = "(SELECT *," + rowIDName(r) + " AS " + rowIDName(r) + " FROM " + src.sql + where + ") AS " + src.alias
 }
 
 func (c Column) stored() string { return QuoteName(cmp.Or(c.Stored, c.Name)) }

@@ -78,11 +78,13 @@ func (c *compiler) selectStatement(top *scope, s *tsql.SelectStatement) {
 		fail(Unsupported("ORDER BY in a SELECT that accumulates into a variable"))
 	}
 	c.sql, c.rowLimit = p.sql(), c.settings.RowCount
+	c.masks = mapSlice(p.fields, func(f field) *Mask { return f.mask })
 	c.Columns = mapSlice(p.fields, func(f field) Column { return Column{Name: f.name, Type: f.typ, NotNull: f.notNull} })
 }
 
 func (c *compiler) selectValue(e expr) {
 	c.sql, c.Columns = "SELECT "+e.sql, []Column{{Type: e.typ, NotNull: e.notNull}}
+	c.masks = []*Mask{e.mask}
 }
 
 // query compiles q with the names and columns of outer.

@@ -25,6 +25,7 @@ type Statement struct {
 	sql      string
 	closures []rowFunc
 	scans    []func(Scan) (Cursor, error)
+	masks    []*Mask // for each of Columns
 	rowLimit int64
 	text     string
 	start    int
@@ -63,6 +64,14 @@ func CompileExpr(env Env, e tsql.Expr) (*Statement, error) {
 	return compile(env, e, func(c *compiler, top *scope) { c.selectValue(c.scalar(top, e)) })
 }
 
+// CompileComputed compiles a SELECT of a new computed column of table, to check it and to learn its type.
+func CompileComputed(env Env, table *Relation, e tsql.Expr) (*Statement, error) {
+	return compile(env, e, func(c *compiler, top *scope) {
+		top.add(c.relation(top, table, tsql.ObjectName{}, nil))
+		c.selectValue(c.scalar(top, e))
+	})
+}
+
 // CompileCondition compiles the condition of an IF or a WHILE as a SELECT of one bit, which is 1 only if it is true.
 func CompileCondition(env Env, e tsql.Expr) (*Statement, error) {
 	return compile(env, e, func(c *compiler, top *scope) {
@@ -84,7 +93,7 @@ var errRowLimit = errors.New("row limit reached")
 // Its errors are *Error, *SQLiteError, ctx's, or those of the caller's own callbacks.
 func (s *Statement) Run(ctx context.Context, c *Conn, sink func(row []Datum) error) (count int64, err error) {
 	outer := c.running
-	c.running, s.now = s, time.Now()
+	c.running, s.now = s, time.Now().Add(c.ClockOffset)
 	s.runs++
 	defer func() { c.running = outer }()
 	if s.Target != nil {
@@ -94,6 +103,10 @@ func (s *Statement) Run(ctx context.Context, c *Conn, sink func(row []Datum) err
 	err = c.Query(ctx, s.sql, nil, func(row []Datum) error {
 		for i, d := range row {
 			if err := checkOverflow(d, s.Columns[i].Type); err != nil {
+				return err
+			}
+			var err error
+			if row[i], err = s.masks[i].apply(d, s.Columns[i].Type); err != nil {
 				return err
 			}
 		}

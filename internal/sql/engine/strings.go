@@ -21,41 +21,58 @@ import (
 )
 
 var stringFunctions = map[string]builtin{
-	"LEN":             {params: "s", result: positionIn(0), eval: func(a []Value) (Datum, error) { return Int(int64(textLength(strings.TrimRight(a[0].s, " ")))), nil }},
-	"DATALENGTH":      {params: "a", result: positionIn(0), eval: dataLength},
-	"UPPER":           mapping(strings.ToUpper),
-	"LOWER":           mapping(strings.ToLower),
-	"REVERSE":         mapping(reverse),
-	"TRIM":            trimming(strings.Trim),
-	"LTRIM":           trimming(strings.TrimLeft),
-	"RTRIM":           trimming(strings.TrimRight),
-	"LEFT":            {params: "si", result: cutTo(1), eval: func(a []Value) (Datum, error) { return substring(a[0], 1, a[1].n) }},
-	"RIGHT":           {params: "si", result: cutTo(1), eval: func(a []Value) (Datum, error) { return substring(a[0], int64(textLength(a[0].s))-a[1].n+1, a[1].n) }},
-	"SUBSTRING":       {params: "bii", result: cutTo(2), eval: func(a []Value) (Datum, error) { return substring(a[0], a[1].n, a[2].n) }},
-	"CHARINDEX":       {params: "ss|i", result: positionIn(1), bind: charIndex},
-	"PATINDEX":        {params: "ss", result: positionIn(1), bind: patIndex},
-	"REPLACE":         {params: "sss", result: longestOf, bind: replace},
-	"TRANSLATE":       {params: "sss", result: longestOf, eval: translate},
-	"STUFF":           {params: "siis", result: longestOf, eval: stuff, takesNulls: true},
-	"REPLICATE":       {params: "si", result: longestOf, eval: func(a []Value) (Datum, error) { return replicate(a[0], a[1].n) }},
-	"SPACE":           {params: "i", result: returns(VarChar(maxBytes)), eval: func(a []Value) (Datum, error) { return replicate(Value{Char(1), Text(" ")}, a[0].n) }},
-	"CONCAT":          {params: "ss*", result: joinedType, eval: func(a []Value) (Datum, error) { return joinValues(a, "") }, takesNulls: true},
-	"CONCAT_WS":       {params: "sss*", result: longestOf, eval: func(a []Value) (Datum, error) { return joinValues(a[1:], a[0].s) }, takesNulls: true},
-	"QUOTENAME":       {params: "s|s", result: returns(NVarChar(258)), eval: quoteName},
-	"PARSENAME":       {params: "si", result: returns(SysName), eval: parseName},
-	"ASCII":           {params: "s", result: returns(Integer), eval: firstCode(func(r rune) rune { b, _ := charmap.Windows1252.EncodeRune(inCodePage(r)); return rune(b) })},
-	"UNICODE":         {params: "s", result: returns(Integer), eval: firstCode(func(r rune) rune { return rune(utf16.AppendRune(nil, r)[0]) })},
-	"CHAR":            {params: "i", result: returns(Char(1)), eval: character(0xff, func(n int64) rune { return charmap.Windows1252.DecodeByte(byte(n)) })},
-	"NCHAR":           {params: "i", result: returns(Type{Kind: KindNChar, Length: 1}), eval: character(0xffff, func(n int64) rune { return rune(n) })},
-	"STR":             {params: "f|ii", result: returns(VarChar(maxBytes)), eval: formatFixed},
-	"ISNUMERIC":       {params: "s", result: returns(Integer), eval: convertible(Double, Money), takesNulls: true},
-	"ISDATE":          {params: "s", result: returns(Integer), eval: convertible(DateTime), takesNulls: true},
-	"ISJSON":          {params: "s", result: returns(Integer), eval: func(a []Value) (Datum, error) { return Bool(isJSON([]byte(strings.TrimSpace(a[0].s)))), nil }},
-	"JSON_VALUE":      {params: "ss", result: returns(NVarChar(4000)), eval: jsonExtractor(false)},
-	"JSON_QUERY":      {params: "s|s", result: returns(NVarChar(Max)), eval: jsonExtractor(true)},
-	"HASHBYTES":       {params: "sb", result: returns(VarBinary(maxBytes)), eval: hashBytes},
-	"CHECKSUM":        {params: "a*", result: returns(Integer), eval: checksum(strings.ToLower), takesNulls: true},
-	"BINARY_CHECKSUM": {params: "a*", result: returns(Integer), eval: checksum(strings.Clone), takesNulls: true},
+	"LEN":                  {params: "s", result: positionIn(0), eval: func(a []Value) (Datum, error) { return Int(int64(textLength(strings.TrimRight(a[0].s, " ")))), nil }},
+	"DATALENGTH":           {params: "a", result: positionIn(0), eval: dataLength},
+	"UPPER":                mapping(strings.ToUpper),
+	"LOWER":                mapping(strings.ToLower),
+	"REVERSE":              mapping(reverse),
+	"TRIM":                 trimming(strings.Trim),
+	"LTRIM":                trimming(strings.TrimLeft),
+	"RTRIM":                trimming(strings.TrimRight),
+	"LEFT":                 {params: "si", result: cutTo(1), eval: func(a []Value) (Datum, error) { return substring(a[0], 1, a[1].n) }},
+	"RIGHT":                {params: "si", result: cutTo(1), eval: func(a []Value) (Datum, error) { return substring(a[0], int64(textLength(a[0].s))-a[1].n+1, a[1].n) }},
+	"SUBSTRING":            {params: "bii", result: cutTo(2), eval: func(a []Value) (Datum, error) { return substring(a[0], a[1].n, a[2].n) }},
+	"CHARINDEX":            {params: "ss|i", result: positionIn(1), bind: charIndex},
+	"PATINDEX":             {params: "ss", result: positionIn(1), bind: patIndex},
+	"REPLACE":              {params: "sss", result: longestOf, bind: replace},
+	"TRANSLATE":            {params: "sss", result: longestOf, eval: translate},
+	"STUFF":                {params: "siis", result: longestOf, eval: stuff, takesNulls: true},
+	"REPLICATE":            {params: "si", result: longestOf, eval: func(a []Value) (Datum, error) { return replicate(a[0], a[1].n) }},
+	"SPACE":                {params: "i", result: returns(VarChar(maxBytes)), eval: func(a []Value) (Datum, error) { return replicate(Value{Char(1), Text(" ")}, a[0].n) }},
+	"CONCAT":               {params: "ss*", result: joinedType, eval: func(a []Value) (Datum, error) { return joinValues(a, "") }, takesNulls: true},
+	"CONCAT_WS":            {params: "sss*", result: longestOf, eval: func(a []Value) (Datum, error) { return joinValues(a[1:], a[0].s) }, takesNulls: true},
+	"QUOTENAME":            {params: "s|s", result: returns(NVarChar(258)), eval: quoteName},
+	"PARSENAME":            {params: "si", result: returns(SysName), eval: parseName},
+	"FORMATMESSAGE":        {params: "a*", result: returns(NVarChar(2048)), eval: formatMessage, takesNulls: true},
+	"SQL_VARIANT_PROPERTY": {params: "as", result: returns(SysName), eval: variantProperty},
+	"ASCII":                {params: "s", result: returns(Integer), eval: firstCode(func(r rune) rune { b, _ := charmap.Windows1252.EncodeRune(inCodePage(r)); return rune(b) })},
+	"UNICODE":              {params: "s", result: returns(Integer), eval: firstCode(func(r rune) rune { return rune(utf16.AppendRune(nil, r)[0]) })},
+	"CHAR":                 {params: "i", result: returns(Char(1)), eval: character(0xff, func(n int64) rune { return charmap.Windows1252.DecodeByte(byte(n)) })},
+	"NCHAR":                {params: "i", result: returns(Type{Kind: KindNChar, Length: 1}), eval: character(0xffff, func(n int64) rune { return rune(n) })},
+	"STR":                  {params: "f|ii", result: returns(VarChar(maxBytes)), eval: formatFixed},
+	"ISNUMERIC":            {params: "s", result: returns(Integer), eval: convertible(Double, Money), takesNulls: true},
+	"ISDATE":               {params: "s", result: returns(Integer), eval: convertible(DateTime), takesNulls: true},
+	"ISJSON":               {params: "s", result: returns(Integer), eval: func(a []Value) (Datum, error) { return Bool(isJSON([]byte(strings.TrimSpace(a[0].s)))), nil }},
+	"JSON_VALUE":           {params: "ss", result: returns(NVarChar(4000)), eval: jsonExtractor(false)},
+	"JSON_QUERY":           {params: "s|s", result: returns(NVarChar(Max)), eval: jsonExtractor(true)},
+	"HASHBYTES":            {params: "sb", result: returns(VarBinary(maxBytes)), eval: hashBytes},
+	"CHECKSUM":             {params: "a*", result: returns(Integer), eval: checksum(strings.ToLower), takesNulls: true},
+	"BINARY_CHECKSUM":      {params: "a*", result: returns(Integer), eval: checksum(strings.Clone), takesNulls: true},
+}
+
+// variantProperty spells as text what SQL Server gives as a sql_variant.
+func variantProperty(a []Value) (Datum, error) {
+	switch t := a[0].Type; strings.ToLower(a[1].s) {
+	case "basetype":
+		return Text(t.Name()), nil
+	case "precision":
+		return Text(strconv.Itoa(t.Precision)), nil
+	case "scale":
+		return Text(strconv.Itoa(t.Scale)), nil
+	case "maxlength":
+		return Text(strconv.Itoa(t.Length)), nil
+	}
+	return Datum{}, nil
 }
 
 func positionIn(i int) func([]expr) Type {

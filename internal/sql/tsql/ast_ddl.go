@@ -230,7 +230,7 @@ type Drop struct {
 	statementNode
 	Span
 	// Kind is TABLE, VIEW, PROCEDURE, FUNCTION, TRIGGER, SYNONYM, SCHEMA, INDEX,
-	// DATABASE, LOGIN, USER, ROLE, "SERVER ROLE", SEQUENCE or TYPE.
+	// DATABASE, LOGIN, USER, ROLE, "SERVER ROLE", SEQUENCE, TYPE or "SECURITY POLICY".
 	Kind     string
 	IfExists bool
 	Names    []ObjectName

@@ -151,7 +151,7 @@ func (a *analysis) statement(statement Statement) bool {
 		a.write(s.Table)
 		// The rows of INSERT BULK come in the next request.
 		a.ChangesSession = a.ChangesSession || s.Kind == "INSERT BULK"
-	case *SetOption, *Checkpoint:
+	case *SetOption, *Checkpoint, *DeclareCursor, *CursorCommand:
 		a.ChangesSession = true
 	case *Transaction:
 		a.ChangesSession, a.BeginsTransaction = true, a.BeginsTransaction || s.Kind == "BEGIN"

@@ -19,6 +19,9 @@ func (p *parser) definition() spannedStatement {
 	if kind := p.acceptOne("LOGIN", "USER", "ROLE", "SERVER ROLE"); kind != "" {
 		return p.principal(verb, kind)
 	}
+	if p.accept("SECURITY", "POLICY") {
+		return p.securityPolicy(verb)
+	}
 	if verb == "CREATE" {
 		return p.create()
 	}
@@ -134,7 +137,7 @@ func (p *parser) alterDatabase() *AlterDatabase {
 
 func (p *parser) drop() *Drop {
 	s := &Drop{Kind: p.acceptOne("TABLE", "VIEW", "PROCEDURE", "PROC", "FUNCTION", "TRIGGER", "SYNONYM", "SCHEMA",
-		"INDEX", "DATABASE", "LOGIN", "USER", "ROLE", "SERVER ROLE", "SEQUENCE", "TYPE")}
+		"INDEX", "DATABASE", "LOGIN", "USER", "ROLE", "SERVER ROLE", "SEQUENCE", "TYPE", "SECURITY POLICY")}
 	switch s.Kind {
 	case "":
 		p.expected("a supported kind of object to drop")

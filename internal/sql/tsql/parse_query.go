@@ -117,7 +117,7 @@ func (p *parser) offsetFetch() (offset, fetch Expr) {
 
 func (p *parser) forClause() *ForClause {
 	start := p.start()
-	if !p.accept("FOR") {
+	if p.is("FOR", "UPDATE") || p.is("FOR", "READ") || !p.accept("FOR") { // those two belong to a cursor
 		return nil
 	}
 	f := &ForClause{Kind: p.expectOne("XML", "JSON", "BROWSE")}

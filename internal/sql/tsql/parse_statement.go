@@ -66,6 +66,8 @@ func (p *parser) statementBody() spannedStatement {
 		return p.transaction(&Transaction{Kind: p.keyword()})
 	case "BREAK", "CONTINUE":
 		return &LoopControl{Break: p.keyword() == "BREAK"}
+	case "OPEN", "FETCH", "CLOSE", "DEALLOCATE":
+		return p.cursorCommand()
 	case "EXEC", "EXECUTE":
 		p.next()
 		if p.is("AS") {
@@ -81,7 +83,7 @@ func (p *parser) simpleStatement() spannedStatement {
 	case p.accept("SET"):
 		return p.set()
 	case p.accept("DECLARE"):
-		return &Declare{Variables: commaList(p, p.declaration)}
+		return p.declare()
 	case p.accept("IF"):
 		return p.ifBody()
 	case p.accept("WHILE"):
@@ -196,12 +198,24 @@ func (p *parser) dbcc() *DBCC {
 	return s
 }
 
+func (p *parser) declare() spannedStatement {
+	if p.peek(0).isName() {
+		return p.cursorDefinition(&DeclareCursor{Name: p.name()})
+	}
+	return &Declare{Variables: commaList(p, p.declaration)}
+}
+
 func (p *parser) declaration() *Parameter {
 	start := p.start()
 	v := &Parameter{Name: p.variable()}
 	p.accept("AS")
 	if p.accept("TABLE") {
 		v.Table = p.tableDef()
+		return finish(p, start, v)
+	}
+	if word := p.start(); p.accept("CURSOR") {
+		v.Type = finish(p, word, &DataType{Name: CursorType})
+		p.accept("VARYING")
 		return finish(p, start, v)
 	}
 	v.Type = p.dataType()
@@ -232,6 +246,10 @@ func (p *parser) set() spannedStatement {
 		return p.setOption()
 	case p.peek(1).Is("."):
 		return &SetVariable{Name: p.peek(0).Text, Value: p.unary()}
+	case p.peek(1).Is("=") && p.peek(2).Is("CURSOR"):
+		name := p.variable()
+		p.next()
+		return p.cursorDefinition(&DeclareCursor{Name: name, IsVariable: true})
 	}
 	return &SetVariable{Name: p.variable(), Op: p.assignmentOperator(), Value: p.scalar()}
 }

@@ -93,6 +93,8 @@ func (u *usageWalk) visit(node Node) {
 	case *Call:
 		u.call(n.BuiltIn)
 		u.Ties.Anywhere = u.Ties.Anywhere || n.Over != nil || orderedFunctions[n.BuiltIn]
+	case *CursorCommand: // it may run the query of a cursor that an earlier batch declared
+		u.ReachesCode, u.Ties.Anywhere = true, true
 	case *With:
 		u.HasCTE = true
 	case *Print, *RaisError:
