@@ -17,12 +17,13 @@ const (
 	Session             // a probe in a client's session, or the restoring of its @@ROWCOUNT
 	Prepare             // the handle that a hit's client asked for
 	Audit
-	Stream // a query beside the change stream
+	Stream  // a query beside the change stream
+	Refresh // a query that was run to renew its entry, or the login for one
 	kinds
 )
 
 func (k Kind) String() string {
-	return [kinds]string{"login", "probe", "catalog", "session", "prepare", "audit", "stream"}[k]
+	return [kinds]string{"login", "probe", "catalog", "session", "prepare", "audit", "stream", "refresh"}[k]
 }
 
 // Total counts requests, and the time from sending each to the end of its reply. That includes

@@ -84,5 +84,8 @@ func (a *attempt) readLogin() error {
 	if err != nil {
 		return a.fail(fmt.Errorf("reading LOGIN7: %w", err))
 	}
+	if a.options != nil {
+		a.options.applyTo(&a.login)
+	}
 	return nil
 }

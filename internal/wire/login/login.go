@@ -33,6 +33,8 @@ type Relay struct {
 	TLS        *tls.Config // for clients
 	RequireTLS bool
 	Timeout    time.Duration
+
+	options *Options // if set, they replace the client's
 }
 
 // Leg is one side of a relayed connection.
@@ -77,6 +79,8 @@ type Session struct {
 	Began time.Time
 	// Wire holds the outcomes of the login that shape the bytes of a reply.
 	Wire []byte
+	// Options would give another login the same Wire.
+	Options Options
 	// Uncacheable says why nothing may be cached on this connection, if so.
 	Uncacheable string
 

@@ -23,6 +23,7 @@ func (a *attempt) conclude(last answer) (*Session, error) {
 		User:       a.login.User, App: a.login.App, Host: a.login.Host,
 		NamedDatabase: a.login.Database != "", Began: a.began,
 		Wire:        a.wire(last),
+		Options:     optionsOf(a.login),
 		Uncacheable: a.uncacheable(last),
 	}
 	if _, _, federated := a.login.Features.FedAuth(); federated || a.login.Integrated() {
