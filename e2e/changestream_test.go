@@ -342,7 +342,9 @@ func TestChangeStreamAsDocumented(t *testing.T) {
 		hidesPassword(t, address, printed)
 		return strings.Join(strings.Fields(printed), " ")
 	}
-	contains(t, run("check", "--watch=100ms"), "[sales] 20 change-stream", "[events] 20 change-stream", "[low] unknown change-stream", "[scratch] 20 log", "unlogged")
+	contains(t, run("check", "--watch=100ms"), "[sales] 20 change-stream", "[events] 20 change-stream", "[low] unknown change-stream", "[scratch] 20 log", "unlogged",
+		`Cure: run this on PostgreSQL's port, which locks and rewrites each table: ALTER TABLE "`+b.Database+`_dbo"."scratch" SET LOGGED;`)
+	contains(t, run("track", "sales"), "--change-stream")
 	contains(t, run("explain", total), "Cacheable in", "dbo.sales change-stream")
 	contains(t, run("explain", events), "Cacheable in", "dbo.low change-stream", "dbo.high change-stream")
 
@@ -366,13 +368,21 @@ func TestCheckNamesTheChangeStreamAsTheCure(t *testing.T) {
 	address := b.StreamRole(t)
 	b.Sample(t)
 	check := []string{"check", "--watch=100ms", "--backend", b.DSN(), "--database", b.Database, "--min-table-rows=0"}
-	contains(t, output(t, check...), "on these 2 tables", "Cure: start the proxy with --change-stream")
+	printed := output(t, append(check, "--prove")...)
+	contains(t, printed, "on these 2 tables", "Cure: start the proxy with --change-stream")
+	if strings.Contains(printed, "SWITCH") {
+		t.Errorf("Babelfish has no SWITCH:\n%s", printed)
+	}
 	contains(t, output(t, append(check, "--change-stream", address.String())...), "Verdict: expect hits on every table above")
 
-	address.Path = "/nowhere"
-	printed := output(t, append(check, "--change-stream", address.String())...)
-	contains(t, printed, `database "nowhere" does not exist`, "Cure: remove what keeps the change stream from them")
-	hidesPassword(t, address, printed)
+	for path, problem := range map[string]string{"/nowhere": `database "nowhere" does not exist`, "/postgres": "another server or database"} {
+		address.Path = path
+		printed := output(t, append(check, "--change-stream", address.String())...)
+		top, rest, _ := strings.Cut(printed, "\nDatabase ")
+		contains(t, top, "Problem: the change stream ", problem)
+		contains(t, rest, "Cure: mend the change stream")
+		hidesPassword(t, address, printed)
+	}
 }
 
 // This needs no Babelfish.
@@ -387,7 +397,9 @@ func TestChangeStreamThatCannotBeUsed(t *testing.T) {
 	}
 
 	// A likely mistake is to name the TDS port.
-	bed := b.Bed(t, "--change-stream=postgres://u:"+password+"@"+b.Addr()+"/db?connect_timeout=1")
+	stream := "--change-stream=postgres://u:" + password + "@" + b.Addr() + "/db?connect_timeout=1"
+	contains(t, output(t, "check", "--watch=10ms", "--backend", b.DSN(), stream), "Problem: --change-stream is only for Babelfish")
+	bed := b.Bed(t, stream)
 	bed.Await(t, "the change stream is down")
 	s := bed.Session(t)
 	s.Warm(testbed.Total)

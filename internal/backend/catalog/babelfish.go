@@ -11,11 +11,11 @@ import (
 var babelfish = dialect{
 	platform: Babelfish,
 	traits: Traits{
-		ServerWideToken: true, LogicalDecoding: true, NoSQLAudit: true, NoServicePrincipal: true,
+		ServerWideToken: true, LogicalDecoding: true, NoSQLAudit: true, NoServicePrincipal: true, NoPartitionSwitch: true,
 		PostgreSQLValues: true, PostgreSQLNames: true, LayoutMatters: true,
 		UnannouncedTransactions: true, QueryFixesIsolation: true, SessionsKeepPlans: true,
 		FunctionsWrite: true, NoDirtyReads: true, ReadsHoldLocks: true, PrepareDescribes: true, ReloadsSettings: true,
-		slowParser: true, bindsAtRunTime: true, tellsUnwritten: true, tablesInherit: true,
+		slowParser: true, bindsAtRunTime: true, tellsUnwritten: true, tablesInherit: true, noContainedUsers: true, trimsLoginNames: true,
 	},
 	setup:      sqlServerSetup,
 	databases:  databasesSQL,

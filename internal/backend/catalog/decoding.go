@@ -20,7 +20,8 @@ const logPositionColumns = `, ` + changestream.ServerSQL + `,
 const relationsSQL = `SELECT CAST(c.oid AS int), n.nspname, c.relname, CONCAT(c.xmin, ' ', c.relfilenode), CONCAT(n.oid, ' ', n.xmin),
   CASE WHEN c.relpersistence = 'p' AND (c.relam = 2 OR c.relkind = 'p') AND NOT EXISTS (
     SELECT 1 FROM pg_catalog.pg_attribute AS a WHERE a.attrelid = c.oid AND a.atttypid > 16383
-      AND (SELECT t.typcategory FROM pg_catalog.pg_type AS t WHERE t.oid = a.atttypid) IN ('A', 'C', 'E')) THEN 1 ELSE 0 END
+      AND (SELECT t.typcategory FROM pg_catalog.pg_type AS t WHERE t.oid = a.atttypid) IN ('A', 'C', 'E')) THEN 1 ELSE 0 END,
+  CASE c.relpersistence WHEN 'u' THEN 1 ELSE 0 END
 FROM pg_catalog.pg_class AS c JOIN pg_catalog.pg_namespace AS n ON n.oid = c.relnamespace
 WHERE c.oid IN ({ids}) AND c.relkind IN ('r', 'p')`
 
@@ -38,6 +39,14 @@ func (m *Monitor) OpenStream(url string, log *slog.Logger) (err error) {
 
 // AwaitStream waits until the change stream has started or failed, or ctx ends.
 func (m *Monitor) AwaitStream(ctx context.Context) { m.stream.AwaitStart(ctx) }
+
+// StreamProblem says why the change stream gives no versions. It is nil if the stream works, or if there is none.
+func (m *Monitor) StreamProblem() error {
+	if m.stream == nil {
+		return nil
+	}
+	return m.stream.Problem()
+}
 
 // HasStream reports whether the monitor has a change stream, whether or not that works.
 func (d *Database) HasStream() bool { return d.monitor.stream != nil }
@@ -84,7 +93,7 @@ func (d *Database) StreamVersions(ctx context.Context, tokens invalidation.Token
 	probe.Snapshot = tokens.Data
 	if relations == nil {
 		var err error
-		if relations, err = d.relations(ctx, tables); err != nil {
+		if relations, err = d.Relations(ctx, tables); err != nil {
 			return nil, err
 		}
 	}
@@ -96,7 +105,8 @@ func (d *Database) StreamVersions(ctx context.Context, tokens invalidation.Token
 	return versions, err
 }
 
-func (d *Database) relations(ctx context.Context, tables []Table) (Relations, error) {
+// Relations reads what a change stream needs to know of tables.
+func (d *Database) Relations(ctx context.Context, tables []Table) (Relations, error) {
 	ids := make([]int64, len(tables))
 	for i, table := range tables {
 		ids[i] = table.ID
@@ -112,6 +122,6 @@ func (d *Database) relations(ctx context.Context, tables []Table) (Relations, er
 func readRelations(r *reply, into Relations) {
 	for range r.rows() {
 		id := r.int64()
-		into[id] = changestream.Relation{Schema: r.text(), Name: r.text(), Stamp: r.text(), SchemaStamp: r.text(), Decoded: r.bool()}
+		into[id] = changestream.Relation{Schema: r.text(), Name: r.text(), Stamp: r.text(), SchemaStamp: r.text(), Decoded: r.bool(), Unlogged: r.bool()}
 	}
 }

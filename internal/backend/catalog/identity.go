@@ -60,9 +60,9 @@ func (m *Monitor) Principals(ctx context.Context, claims []Claim, mayEnter func(
 		return nil, err
 	}
 	logins, types := make([]serverLogin, len(claims)), passwordAndLoginUsers
-	if platform == SQLServer || platform == Babelfish {
+	if !platform.Traits().hidesLogins {
 		types = passwordUsers
-		logins, err = with(ctx, m.Database("").facts, func(c *conn) ([]serverLogin, error) { return serverLogins(ctx, c, platform, claims) })
+		logins, err = with(ctx, m.Database("").facts, func(c *conn) ([]serverLogin, error) { return serverLogins(ctx, c, platform.Traits(), claims) })
 		if err != nil {
 			return nil, err
 		}
@@ -86,11 +86,11 @@ type serverLogin struct {
 	decides bool // the claim's database can have no user of that name with a password
 }
 
-func serverLogins(ctx context.Context, q Querier, platform Platform, claims []Claim) ([]serverLogin, error) {
+func serverLogins(ctx context.Context, q Querier, traits *Traits, claims []Claim) ([]serverLogin, error) {
 	statements := make([]string, len(claims))
 	for i, claim := range claims {
 		contained := "0"
-		if platform == SQLServer && claim.Database != "" {
+		if !traits.noContainedUsers && claim.Database != "" {
 			contained = expand(containedSQL, "{database}", tsql.QuoteString(claim.Database))
 		}
 		statements[i] = expand(serverLoginSQL, "{user}", tsql.QuoteString(claim.User), "{contained}", contained)
@@ -99,8 +99,7 @@ func serverLogins(ctx context.Context, q Querier, platform Platform, claims []Cl
 	logins := make([]serverLogin, len(claims))
 	for i, claim := range claims {
 		logins[i] = serverLogin{readPrincipal(r.one()), r.int64Or(1) == 0}
-		// Babelfish's functions drop trailing spaces, which may be all that sets two of its logins apart.
-		if platform == Babelfish && !strings.EqualFold(logins[i].Name, claim.User) {
+		if traits.trimsLoginNames && !strings.EqualFold(logins[i].Name, claim.User) {
 			logins[i].Principal = Principal{}
 		}
 	}

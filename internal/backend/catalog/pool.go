@@ -103,7 +103,7 @@ func (p *pool) query(ctx context.Context, c *conn, batch string, parameters []dr
 		limit = anonymousSilenceLimit
 	}
 	if c.reused {
-		c.watchdog.start(sent.Add(p.slow.patience(batch, limit)), c.hangUp)
+		c.watchdog.start(sent.Add(p.slow.timeLimit(batch, limit)), c.hangUp)
 	}
 	sets, err := c.exchange(ctx, batch, parameters)
 	took := time.Since(sent)

@@ -22,8 +22,8 @@ type slowBatches struct {
 	took map[string]time.Duration
 }
 
-// patience is how long an old connection may take over the batch.
-func (s *slowBatches) patience(batch string, least time.Duration) time.Duration {
+// timeLimit is how long an old connection may take over the batch.
+func (s *slowBatches) timeLimit(batch string, least time.Duration) time.Duration {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return max(least, 2*s.took[batch])

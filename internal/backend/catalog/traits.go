@@ -45,6 +45,8 @@ type Traits struct {
 	NoEnforcedKeys bool
 	// NoNVarChar says that a table cannot have an nvarchar column.
 	NoNVarChar bool
+	// NoPartitionSwitch says that there is no ALTER TABLE SWITCH.
+	NoPartitionSwitch bool
 	// NoSQLAudit says that there is no SQL Server Audit, which hits would escape.
 	NoSQLAudit bool
 	// NoServicePrincipal says that the server has no Windows service account for setspn to name.
@@ -56,6 +58,12 @@ type Traits struct {
 	bindsAtRunTime bool
 	// tablesInherit says that a table refers to its partitions and to the tables that inherit from it.
 	tablesInherit bool
+	// hidesLogins says that logins cannot be looked up from a user database.
+	hidesLogins bool
+	// noContainedUsers says that every user with a password has a login.
+	noContainedUsers bool
+	// trimsLoginNames says that the functions on logins drop trailing spaces, which may be all that sets two logins apart.
+	trimsLoginNames bool
 	// tellsUnwritten says that a session can tell whether its transaction has written.
 	tellsUnwritten bool
 }

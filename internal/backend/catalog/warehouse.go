@@ -6,7 +6,7 @@ func warehouse(platform Platform, setup, audited, rows string) dialect {
 	d := sqlServer
 	d.platform, d.setup, d.databases = platform, setup, allDatabasesSQL
 	d.identity, d.tokensSQL = `SELECT NULL`, `SELECT `+updateabilitySQL+`, 0`
-	d.traits = Traits{NoUseStatement: true, NoEnforcedKeys: true, NoServicePrincipal: true}
+	d.traits = Traits{NoUseStatement: true, NoEnforcedKeys: true, NoServicePrincipal: true, hidesLogins: true}
 	d.gate, d.stateGrant, d.marks, d.dataToken, d.counters = "", "", "", "", false
 	d.objects = expand(sqlServerObjects, "{audited}", audited, "{tracked}", "0", "{rows}", rows)
 	d.tables = expand(sqlServerTables, "{tracked}", "0", "{rows}", rows)

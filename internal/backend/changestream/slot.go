@@ -9,6 +9,7 @@ import (
 	"runtime/debug"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pglogrepl"
@@ -36,7 +37,8 @@ type slot struct {
 	// flushes wakes the goroutine that flushes the server's log as far as unflushed.
 	flushes chan struct{}
 
-	warnedOfServer sync.Once
+	// elsewhere says that a probe has come from another server or database.
+	elsewhere atomic.Bool
 
 	mu      sync.Mutex
 	history *history // nil until the stream starts

@@ -69,6 +69,15 @@ func (s *Stream) AwaitStart(ctx context.Context) {
 	}
 }
 
+// Problem says why the stream gives no versions, or is nil. Only a call of Versions can show that it reads the wrong server.
+func (s *Stream) Problem() error {
+	slot, err := s.current()
+	if err == nil && slot.elsewhere.Load() {
+		return errElsewhere
+	}
+	return err
+}
+
 // Versions gives a token for each table, by the caller's id. A partition is a table of its own.
 //
 // Two tokens of a table are equal only if no commit to it became visible between the snapshots of

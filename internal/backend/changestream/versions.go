@@ -44,11 +44,16 @@ type Relation struct {
 	SchemaStamp string
 	// Decoded says that the stream shows its writes. It does not for an unlogged table.
 	Decoded bool
+	// Unlogged is the one cause of that which a single statement cures.
+	Unlogged bool
 }
 
 func (s *slot) versions(ctx context.Context, probe Probe, tables map[int64]Relation) (map[int64]string, error) {
 	if probe.Server != s.server.identity {
-		s.warnedOfServer.Do(func() { s.log.Warn(errElsewhere.Error(), "stream", s.server.identity, "monitor", probe.Server) })
+		warned := s.elsewhere.Swap(true)
+		if !warned {
+			s.log.Warn(errElsewhere.Error(), "stream", s.server.identity, "monitor", probe.Server)
+		}
 		return nil, errElsewhere
 	}
 	at, err := parseSnapshot(probe.Snapshot)

@@ -101,6 +101,7 @@ func (d *Directory) Settle(ctx context.Context) {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
+		defer d.endTurn()
 		d.lookUpWaiting()
 	}()
 	select {
@@ -111,12 +112,14 @@ func (d *Directory) Settle(ctx context.Context) {
 
 func (d *Directory) round() {
 	d.turn <- struct{}{}
+	defer d.endTurn()
 	d.lookUpWaiting()
 }
 
-// lookUpWaiting ends the caller's turn.
+func (d *Directory) endTurn() { <-d.turn }
+
+// lookUpWaiting must be called with the turn.
 func (d *Directory) lookUpWaiting() {
-	defer func() { <-d.turn }()
 	byClaim := map[catalog.Claim][]Session{}
 	for _, s := range d.takeWaiting() {
 		byClaim[s.Claim] = append(byClaim[s.Claim], s)

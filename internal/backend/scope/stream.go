@@ -52,7 +52,8 @@ func (d *Database) noteRelations(r *invalidation.Reading, relations catalog.Rela
 
 func (d *Database) readStream(ctx context.Context, r *invalidation.Reading, tables []invalidation.Table) (map[int64]sourced, error) {
 	versions, err := d.options.Stream.Versions(ctx, r, tables)
-	answers := forAll(tables, sourced{refusal: "the change stream does not show all that changes it, as for an unlogged table, or has just seen it change"})
+	const notFollowed = "the change stream has just seen it change, or cannot follow it: it is unlogged, is not a heap, or has an enum, composite or array column"
+	answers := forAll(tables, sourced{refusal: notFollowed})
 	for id, version := range versions {
 		answers[id] = sourced{version: version}
 	}

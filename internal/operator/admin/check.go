@@ -79,6 +79,7 @@ func Check(ctx context.Context, backend dsn.Backend, options CheckOptions, w io.
 	if report.Databases, err = c.databases(ctx); err != nil {
 		return err
 	}
+	report.StreamProblem = c.streamProblem()
 	if options.Prove {
 		err = c.proveAll(ctx, report.Databases)
 	}
@@ -87,10 +88,13 @@ func Check(ctx context.Context, backend dsn.Backend, options CheckOptions, w io.
 
 type checker struct {
 	CheckOptions
-	own      planner.Caching // of the database being inspected
 	backend  dsn.Backend
 	monitor  *catalog.Monitor
 	platform catalog.Platform
+
+	// These are of the database being inspected.
+	own       planner.Caching
+	setLogged map[string]string // See unloggedTables.
 }
 
 func (c checker) warnings() []string {
@@ -104,6 +108,17 @@ func (c checker) warnings() []string {
 		warnings = append(warnings, "A hit is not audited by the backend. Audit settings outside the database may be hidden from the monitor.")
 	}
 	return warnings
+}
+
+// streamProblem is asked after the databases, whose probes show whether the stream reads the monitor's server.
+func (c checker) streamProblem() string {
+	if c.ChangeStream != "" && !c.platform.Traits().LogicalDecoding {
+		return "--change-stream is only for Babelfish"
+	}
+	if err := c.monitor.StreamProblem(); err != nil {
+		return err.Error()
+	}
+	return ""
 }
 
 // setSPN registers the proxy's name to the backend's account, because it is the backend that opens the ticket.

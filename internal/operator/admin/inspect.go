@@ -63,6 +63,11 @@ func (c checker) inspect(ctx context.Context, report *DatabaseReport) error {
 		report.Freshness = catalog.LakehouseAdvice + "; a result may be as old as that"
 		return nil
 	}
+	if c.platform.Traits().LogicalDecoding {
+		if c.setLogged, err = unloggedTables(ctx, db, large); err != nil {
+			return err
+		}
+	}
 	report.Verdicts = c.verdicts(*report, survey, seen.interval)
 	return nil
 }
@@ -131,7 +136,7 @@ func sample(ctx context.Context, db *scope.Database, tables []catalog.Table) (to
 }
 
 func (c checker) freshness(tokens invalidation.Tokens, survey catalog.Survey, choices []scope.Choice) string {
-	promise := "never stale"
+	promise, traits := "never stale", c.platform.Traits()
 	if c.own.MaxStaleness > 0 {
 		promise = "at most " + c.own.MaxStaleness.String() + " stale"
 	}
@@ -141,11 +146,11 @@ func (c checker) freshness(tokens invalidation.Tokens, survey catalog.Survey, ch
 	needsTracking := tokens.Data == "" || c.own.Changes == invalidation.ChangeTracking
 	switch {
 	case uses(invalidation.VersionTable):
-		return promise + " if every job raises its version; any other write, TRUNCATE, SWITCH or bulk load to a table of the version table is NOT noticed"
+		return promise + " if every job raises its version; any other " + writeKinds(traits, "or") + " to a table of the version table is NOT noticed"
 	case uses(invalidation.Proxy):
-		return "writes through this proxy are noticed at once; a write, TRUNCATE, SWITCH or bulk load around it is NOT noticed until --ttl"
+		return "writes through this proxy are noticed at once; a " + writeKinds(traits, "or") + " around it is NOT noticed until --ttl"
 	case c.own.Changes == invalidation.Counters:
-		return promise + " if check --prove passes: that counters notice every write, TRUNCATE, SWITCH and bulk load is not documented"
+		return promise + " if check --prove passes: that counters notice every " + writeKinds(traits, "and") + " is not documented"
 	case uses(invalidation.Counters):
 		return promise + "; the counters have passed a proof on this server, though Microsoft does not document when they move"
 	case tokens.Data == "" && c.own.Changes == invalidation.Log, needsTracking && !offersTracking(survey):
@@ -153,5 +158,13 @@ func (c checker) freshness(tokens invalidation.Tokens, survey catalog.Survey, ch
 	case needsTracking:
 		return "only tables with Change Tracking are cached, and are " + promise + "; TRUNCATE and bulk load are noticed, and SWITCH is forbidden"
 	}
-	return promise + "; every write, TRUNCATE, SWITCH and bulk load is noticed"
+	return promise + "; every " + writeKinds(traits, "and") + " is noticed"
+}
+
+// writeKinds lists the ways in which a table's rows can change on a backend.
+func writeKinds(traits *catalog.Traits, conjunction string) string {
+	if traits.NoPartitionSwitch {
+		return "write, TRUNCATE " + conjunction + " bulk load"
+	}
+	return "write, TRUNCATE, SWITCH " + conjunction + " bulk load"
 }

@@ -84,7 +84,7 @@ func (c checker) proveSource(ctx context.Context, database string, proof *Proof)
 	if err := s.create(ctx); err != nil {
 		return fmt.Errorf("--prove needs a login that may create tables: %w", err)
 	}
-	if err := s.prove(ctx, proof); err != nil || proof.Source != invalidation.Counters {
+	if err := s.prove(ctx, c.platform.Traits(), proof); err != nil || proof.Source != invalidation.Counters {
 		return err
 	}
 	return s.proveKinds(ctx, proof, c.DataDir)
@@ -182,8 +182,11 @@ func (p *Proof) missed() bool {
 	return slices.ContainsFunc(p.Trials, func(t Trial) bool { return t.Outcome == Missed })
 }
 
-func (s *scratch) prove(ctx context.Context, proof *Proof) error {
+func (s *scratch) prove(ctx context.Context, traits *catalog.Traits, proof *Proof) error {
 	for _, change := range s.changes() {
+		if change.name == switchTrial && traits.NoPartitionSwitch {
+			continue
+		}
 		trial, err := s.try(ctx, change)
 		if err != nil {
 			return fmt.Errorf("%s, %s: %w", s.source, change.name, err)

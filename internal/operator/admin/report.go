@@ -16,6 +16,8 @@ type Report struct {
 	Backend  string   `json:"backend"`
 	Platform string   `json:"platform"`
 	Warnings []string `json:"warnings,omitempty"`
+	// StreamProblem says why the change stream that was asked for does not work.
+	StreamProblem string `json:"stream_problem,omitempty"`
 	// SetSPN is the command that lets Kerberos clients log in through the proxy.
 	SetSPN    string           `json:"setspn,omitempty"`
 	Databases []DatabaseReport `json:"databases"`
@@ -91,6 +93,9 @@ const (
 func (r Report) print(w io.Writer) error {
 	var text strings.Builder
 	fmt.Fprintf(&text, "%s is %s.\n", r.Backend, r.Platform)
+	if r.StreamProblem != "" {
+		fmt.Fprintf(&text, "Problem: %s\n", r.StreamProblem)
+	}
 	for _, warning := range r.Warnings {
 		fmt.Fprintf(&text, "Note: %s\n", warning)
 	}

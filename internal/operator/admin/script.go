@@ -132,7 +132,7 @@ func (s *script) versionTable(traits *catalog.Traits, user string, tables []cata
 	for _, table := range tables {
 		s.run("IF NOT EXISTS (SELECT 1 FROM "+versionTable+versionRow(table)+")\n  "+addVersion(table), removeVersion(table))
 	}
-	s.section("Warning: no write, TRUNCATE, SWITCH or bulk load is noticed unless its job also runs this, in the same transaction:")
+	s.section("Warning: no " + writeKinds(traits, "or") + " is noticed unless its job also runs this, in the same transaction:")
 	for _, table := range tables {
 		s.comment(raiseVersion(traits, table))
 	}

@@ -65,6 +65,9 @@ func Track(ctx context.Context, backend dsn.Backend, options TrackOptions, w io.
 	}
 	s := &script{}
 	s.comment("Run this in the database " + tsql.QuoteName(survey.Database) + ", as its owner.")
+	if platform.Traits().LogicalDecoding {
+		s.comment("On Babelfish, --change-stream gives tables their own versions with no script and no change to any job; see docs/change-stream.md.")
+	}
 	if !platform.Traits().NoUseStatement {
 		s.run("USE " + tsql.QuoteName(survey.Database) + ";")
 	}

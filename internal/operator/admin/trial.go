@@ -20,6 +20,8 @@ type change struct {
 	judge    func(before, after reading) (Outcome, string)
 }
 
+const switchTrial = "SWITCH"
+
 func (s *scratch) changes() []change {
 	table := s.table.String()
 	update := s.write("UPDATE " + table + " SET n = n + 1")
@@ -33,7 +35,7 @@ func (s *scratch) changes() []change {
 		{name: "TRUNCATE", apply: s.write("TRUNCATE TABLE " + table), judge: moved},
 		{name: "bulk load", apply: steps(s.bulkLoad, s.announce), optional: true, judge: moved},
 		{
-			name: "SWITCH", prepare: s.write("INSERT INTO " + table + " (id, n) VALUES (9, 0)"),
+			name: switchTrial, prepare: s.write("INSERT INTO " + table + " (id, n) VALUES (9, 0)"),
 			apply: s.write("ALTER TABLE " + table + " SWITCH TO " + s.spare.String()), optional: true, judge: moved,
 		},
 		{name: "ALTER TABLE", apply: s.exec("ALTER TABLE " + table + " ADD added int NULL"), judge: moved},

@@ -38,9 +38,9 @@ func (c checker) verdicts(report DatabaseReport, survey catalog.Survey, interval
 	if report.LogMoves > 1 {
 		add(onLog, c.expectation()+" on %s: "+unit+" is written "+every(report.LogMoves, interval), c.cure(report, survey, onLog))
 	} else {
-		add(onLog, fmt.Sprintf("expect hits on %%s only between writes anywhere in %s, of which %s showed %d", unit, watched, report.LogMoves), c.cure(report, survey, onLog))
+		add(onLog, "expect hits on %s until anything in "+unit+" is written, which "+happened(report.LogMoves)+" in "+watched, c.cure(report, survey, onLog))
 	}
-	add(written, c.expectation()+" on %s: they were written more than once in "+watched, "load them in fewer batches, or accept older answers with --max-staleness")
+	add(written, c.expectation()+" on %s: written more than once in "+watched, "load in fewer batches, or accept older answers with --max-staleness")
 	if verdicts == nil && len(report.Tables) > 0 {
 		verdicts = []Verdict{{Text: "expect hits on every table above, until that table itself is written"}}
 	}
@@ -59,6 +59,13 @@ func these(tables []string) string {
 		return "this table"
 	}
 	return fmt.Sprintf("these %d tables", len(tables))
+}
+
+func happened(moves int) string {
+	if moves == 0 {
+		return "did not happen"
+	}
+	return "happened once"
 }
 
 // every can give only a bound if the token moved in each interval.
@@ -83,10 +90,8 @@ func (c checker) cure(report DatabaseReport, survey catalog.Survey, names []stri
 		return "use --changes auto, and run tdscache check again"
 	case report.ServerGrant != "" && (c.own.Changes == invalidation.Auto || c.own.Changes == invalidation.Counters):
 		return report.ServerGrant
-	case c.platform.Traits().LogicalDecoding && c.own.Changes != invalidation.VersionTable && c.ChangeStream != "":
-		return "remove what keeps the change stream from them, which is shown beside each table; see docs/change-stream.md"
 	case c.platform.Traits().LogicalDecoding && c.own.Changes != invalidation.VersionTable:
-		return "start the proxy with --change-stream and the URL of the server's PostgreSQL port; see docs/change-stream.md"
+		return c.streamCure(names)
 	}
 	var trackable, others []string
 	for _, table := range survey.Tables {
