@@ -45,15 +45,10 @@ func (o *Object) isModule() bool { return o.Kind != Other && o.Kind != Table && 
 
 // NewClosure reads the definitions of objects, which must include everything that they reach.
 func NewClosure(objects []Object) *Closure {
-	c := &Closure{named: map[string][]tsql.ObjectName{}, readOnly: len(objects) > 0}
+	c := &Closure{named: map[string][]tsql.ObjectName{}, readOnly: len(objects) > 0, largest: largestOf(objects)}
 	for _, o := range objects {
 		for _, key := range tsql.NameKeys(o.Name) {
 			c.named[key] = append(c.named[key], tsql.ObjectName{Schema: o.Schema, Object: o.Name})
-		}
-		if o.Kind == Table && o.Rows < 0 {
-			c.largest = math.MaxInt64
-		} else if o.Kind == Table {
-			c.largest = max(c.largest, o.Rows)
 		}
 	}
 	for i := range objects {
@@ -65,6 +60,24 @@ func NewClosure(objects []Object) *Closure {
 	// What both rule sets refuse comes first, so that no reason points to Extended in vain.
 	slices.SortStableFunc(c.found, func(a, b objectFinding) int { return a.rank() - b.rank() })
 	return c
+}
+
+// Resized returns the closure of the same objects, whose tables have grown or shrunk.
+func (c *Closure) Resized(objects []Object) *Closure {
+	resized := *c
+	resized.largest = largestOf(objects)
+	return &resized
+}
+
+func largestOf(objects []Object) (rows int64) {
+	for _, o := range objects {
+		if o.Kind == Table && o.Rows < 0 {
+			return math.MaxInt64
+		} else if o.Kind == Table {
+			rows = max(rows, o.Rows)
+		}
+	}
+	return rows
 }
 
 func (f objectFinding) rank() int {

@@ -127,7 +127,7 @@ func (ch *channel) cancelAtBackend() error {
 func (ch *channel) awaitWrite() {
 	ch.exchangeMu.Lock()
 	ex := ch.exchange
-	writing := ex != nil && ex.job != nil && ex.job.effects.MayWrite && !ex.streaming && ch.server.planner.Ledger() != nil
+	writing := ex != nil && ex.job != nil && ex.job.effects.MayWrite && !ex.streaming && ch.server.planner.FollowsWrites()
 	cancelled := writing && ex.cancelled
 	ch.exchangeMu.Unlock()
 	if !writing {

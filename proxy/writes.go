@@ -17,7 +17,7 @@ const maxUncommitted = 256
 
 // sessionWrites is what a session has written, as far as the ledger needs to know.
 type sessionWrites struct {
-	ledger *invalidation.Ledger // nil until a write is noted
+	ledger *invalidation.Ledger // nil until a request is forwarded
 	open   invalidation.Write
 	// uncertain says that the backend may still commit the write without our seeing it.
 	uncertain bool
@@ -27,11 +27,7 @@ type sessionWrites struct {
 
 // beginWrite counts a request's writes from before it is forwarded.
 func (c *connection) beginWrite(j *job, mayWrite bool) {
-	ledger := c.server.planner.Ledger()
-	if ledger == nil {
-		return
-	}
-	c.writes.ledger = ledger
+	c.writes.ledger = c.server.planner.Ledger()
 	c.beginUnseenCommit(j)
 	if !mayWrite {
 		return

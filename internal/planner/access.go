@@ -163,12 +163,15 @@ func (pl *planning) accept(access *session.Access, objects *scope.State) (eligib
 // recallAccess takes the objects and the user's access from memory, if a probe within the staleness bound has confirmed them.
 func (pl *planning) recallAccess() bool {
 	d, state, now := pl.database, pl.client.State, pl.request.started
-	bound := d.caching.MaxStaleness
-	if bound == 0 {
+	if pl.bound == 0 && !pl.termsOpen {
 		return false
 	}
 	access := state.Access(pl.query.NameSet, now)
-	if access == nil || slices.ContainsFunc(state.Assumptions(), func(a session.Assumption) bool { return !a.Objects.AsOf().Within(bound, now) }) {
+	if access == nil || pl.termsOpen && !pl.settleTerms(access.Scope.Last()).Cacheable() {
+		return false
+	}
+	bound, terms := pl.bound, pl.terms
+	if bound == 0 || slices.ContainsFunc(state.Assumptions(), func(a session.Assumption) bool { return !a.Objects.AsOf().Within(bound, now) }) {
 		return false
 	}
 	// Another request's probe renews the access if the database has not changed.
@@ -187,6 +190,9 @@ func (pl *planning) recallAccess() bool {
 	}
 	// The bound excuses no change of rights that another session's probe has shown.
 	if objects.ChangedAfter(asOf) || !state.MayRecall(asOf, d.scopes.RightsSince()) {
+		return false
+	}
+	if pl.termsOpen && (!pl.settleTerms(objects).Cacheable() || pl.terms != terms) {
 		return false
 	}
 	pl.access, pl.objects, pl.asOf = access, objects, asOf

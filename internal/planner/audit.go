@@ -30,7 +30,7 @@ type audits struct {
 
 // sampleAudit returns a fill that checks this hit, or nil for nearly all of them.
 func (p *Planner) sampleAudit(plan *Plan, e *resultcache.Entry, c *Client, r *Request) *Fill {
-	share, a := plan.database.caching.Verify, &p.audits
+	share, a := plan.terms.Verify, &p.audits
 	if share == 0 && slices.Contains(plan.objects.Versions.Sources, invalidation.Counters) && r.started.UnixNano() >= a.restUntil.Load() {
 		share = defaultAuditShare
 	}

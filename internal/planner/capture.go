@@ -33,7 +33,7 @@ func (f *Fill) Capture(payload []byte, rows int64) bool {
 	if f.refusal != nil {
 		return false
 	}
-	policy, size := &f.plan.database.caching.Policy, len(f.reply)+len(payload)
+	policy, size := &f.plan.terms.Policy, len(f.reply)+len(payload)
 	if verdict := policy.Size(rows, int64(size)); !verdict.Cacheable() {
 		f.Refuse(verdict)
 		return false

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"reflect"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -24,19 +23,33 @@ type Database struct {
 	// LedgerName is the name that writes to it are noted under.
 	LedgerName string
 
-	caching Caching
+	sources sourceSettings
 	scopes  *scope.Database
 	// profiles holds what sessions with the same set-up share, by the digest of that set-up.
 	profiles bounded.Map[*session.Profile]
 	names    knownNames
 	waste    waste
-	// settings is the latest snapshot that is known to give this database its caching.
-	settings atomic.Pointer[Settings]
+	// current is the latest snapshot of the settings, as it applies here.
+	current atomic.Pointer[applied]
 	// reconciled is a reading of the incarnation in which the database was last seen not to be a new one.
 	reconciled atomic.Pointer[invalidation.Reading]
 	used       atomic.Bool  // since the last call of FreeUnused
 	distrusts  atomic.Bool  // A change source has been dropped, which must not be forgotten.
 	warned     atomic.Int64 // Unix seconds
+}
+
+// sourceSettings are those that a database's scopes are made with.
+type sourceSettings struct {
+	changes           invalidation.Source
+	trustVersionTable bool
+	largeRows         int64
+	ttl               time.Duration
+}
+
+// applied is a snapshot of the settings, and the terms that it gives in one database.
+type applied struct {
+	settings *Settings
+	terms    []*terms
 }
 
 const maxProfiles = 4096
@@ -47,7 +60,7 @@ func (p *Planner) Databases() map[string]*Database { return *p.databases.Load() 
 // Database returns a database under the current settings.
 func (p *Planner) Database(name string) *Database {
 	d := p.Databases()[name]
-	if d == nil || d.settings.Load() != p.Settings() {
+	if d == nil || d.current.Load().settings != p.Settings() {
 		d = p.openDatabase(name)
 	}
 	// Most calls only read the flag, so that they do not contend for its cache line.
@@ -57,23 +70,29 @@ func (p *Planner) Database(name string) *Database {
 	return d
 }
 
-// openDatabase keeps what is known of a database, unless its own settings have changed.
+// openDatabase keeps what is known of a database, unless the settings of its change sources have changed.
 func (p *Planner) openDatabase(name string) *Database {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	settings, d := p.Settings(), p.Databases()[name]
-	caching := settings.Of(name)
-	if d == nil || !reflect.DeepEqual(d.caching, caching) {
-		p.forget(name)
-		d = &Database{Name: name, LedgerName: tsql.FoldName(name), caching: caching, profiles: bounded.New(maxProfiles, bounded.One[*session.Profile], nil)}
-		options := caching.ScopeOptions(p.options.Sources)
-		options.Logger = p.options.Logger.With("database", name)
-		d.scopes = scope.NewDatabase(p.ctx, p.options.Monitor.Database(name), options)
-		databases := maps.Clone(p.Databases())
-		databases[name] = d
-		p.databases.Store(&databases)
+	caching, current := settings.Of(name), &applied{settings, settings.termsOf(name)}
+	options := caching.ScopeOptions(p.options.Sources)
+	for _, t := range current.terms {
+		options.LargeRows = max(options.LargeRows, t.Policy.MinTableRows)
 	}
-	d.settings.Store(settings)
+	sources := sourceSettings{options.Source, options.TrustVersionTable, options.LargeRows, options.TTL}
+	if d != nil && d.sources == sources {
+		d.current.Store(current)
+		return d
+	}
+	p.forget(name)
+	d = &Database{Name: name, LedgerName: tsql.FoldName(name), sources: sources, profiles: bounded.New(maxProfiles, bounded.One[*session.Profile], nil)}
+	d.current.Store(current)
+	options.Logger = p.options.Logger.With("database", name)
+	d.scopes = scope.NewDatabase(p.ctx, p.options.Monitor.Database(name), options)
+	databases := maps.Clone(p.Databases())
+	databases[name] = d
+	p.databases.Store(&databases)
 	return d
 }
 

@@ -27,7 +27,7 @@ func (p *Planner) now() time.Time { return laterOf(p.options.Now()) }
 // readDate asks in the user's session, which on Babelfish has a time zone of its own.
 func (pl *planning) readDate() error {
 	date, now := &pl.client.date, pl.planner.now()
-	fresh := now.Sub(date.read) < pl.database.caching.MaxStaleness || !date.read.Before(pl.request.started)
+	fresh := now.Sub(date.read) < pl.bound || !date.read.Before(pl.request.started)
 	if date.facts != pl.facts || !fresh || !date.holds(now) {
 		local, utc, err := pl.session.Clock(pl.ctx)
 		if err != nil {

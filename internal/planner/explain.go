@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -31,6 +32,7 @@ type Explanation struct {
 
 	statement  *eligibility.Statement
 	unresolved []eligibility.Object
+	refusal    eligibility.Verdict // by the policy or the comment
 }
 
 // monitorSession resolves names as the monitor sees them, and takes every right for granted.
@@ -56,14 +58,16 @@ func (p *Planner) Explain(ctx context.Context, name string, text *request.Text, 
 	s := monitorSession{p.options.Monitor.Database(name)}
 	pl := planning{planner: p, ctx: ctx, session: s, client: &Client{State: session.New(name), Login: login, Application: application}}
 	pl.call, pl.query, pl.database, pl.traits = Call{Text: text}, text.Query(true), p.Database(name), p.Traits()
-	x := &Explanation{Database: name, Policy: pl.policy(), statement: pl.query.Statement}
-	if err := x.readObjects(&pl, nil); err != nil || x.Objects == nil {
-		return x, err
+	x := &Explanation{Database: name, statement: pl.query.Statement}
+	err := x.readObjects(&pl, nil)
+	if err == nil && x.Objects != nil {
+		if shadowed := pl.shadowedCalls(x.Objects); len(shadowed) > 0 {
+			err = x.readObjects(&pl, shadowed)
+		}
 	}
-	if shadowed := pl.shadowedCalls(x.Objects); len(shadowed) > 0 {
-		return x, x.readObjects(&pl, shadowed)
-	}
-	return x, nil
+	pl.adopt(pl.termsFor(cmp.Or(x.Objects, &scope.State{Description: &scope.Description{}})))
+	x.Policy, x.PolicyName, x.Bound, x.refusal = pl.policy(), pl.terms.policy, pl.bound, pl.checkTerms()
+	return x, err
 }
 
 func (x *Explanation) readObjects(pl *planning, functions []string) error {
@@ -101,6 +105,9 @@ func (x *Explanation) Failures(rules eligibility.RuleSet) []eligibility.Verdict 
 		closure = x.Objects.Rules
 	}
 	all := policy.Explain(x.statement, x.Database, nil, closure)
+	if !x.refusal.Cacheable() {
+		all = append(all, x.refusal)
+	}
 	for _, v := range policy.Explain(x.statement, x.Database, nil, eligibility.NewClosure(x.unresolved)) {
 		if v.Rule == eligibility.UnresolvedName {
 			v.Detail = strings.TrimPrefix(v.Detail, ".") + ", which does not exist or is hidden from the monitor login"

@@ -64,7 +64,7 @@ func (p *Planner) Decide(ctx context.Context, s Session, c *Client, r *Request) 
 		}
 		if outcome.Action != planAgain {
 			r.basis = recentPlan // After a wait, the other session's fill may be within the bound.
-			outcome.Effects = p.Effects(r.Calls, &plan)
+			outcome.Effects, outcome.Policy = p.Effects(r.Calls, &plan), plan.policyName()
 			return outcome, nil
 		}
 		r.basis = min(plan.basis+1, newProbe)
@@ -118,8 +118,7 @@ func (p *Planner) Lookup(plan *Plan, c *Client, r *Request) Outcome {
 
 // isWithinBound reports whether an entry may be served without a probe, which costs the backend nothing.
 func (p *Planner) isWithinBound(plan *Plan, e *resultcache.Entry, r *Request) bool {
-	caching := &plan.database.caching
-	if e == nil || caching.MaxStaleness == 0 {
+	if e == nil || plan.bound == 0 {
 		return false
 	}
 	// The bound excuses writes, but no restart, redefinition or invalidation that is already known.
@@ -134,7 +133,7 @@ func (p *Planner) isWithinBound(plan *Plan, e *resultcache.Entry, r *Request) bo
 		e.Confirm(int64(plan.asOf))
 	}
 	confirmed := min(invalidation.Moment(e.Confirmed()), plan.asOf)
-	return confirmed.Within(caching.MaxStaleness, r.started) && !plan.isExpired(e, r.Arrived) && p.isUnwrittenSince(plan, confirmed)
+	return confirmed.Within(plan.bound, r.started) && !plan.isExpired(e, r.Arrived) && p.isUnwrittenSince(plan, confirmed)
 }
 
 // isUnwrittenSince reports that no write to the plan's tables is open at this proxy, or has passed it since a moment.
@@ -147,12 +146,12 @@ func (p *Planner) isUnwrittenSince(plan *Plan, since invalidation.Moment) bool {
 }
 
 func (p *Planner) lastWrite(plan *Plan) (last invalidation.Moment, open bool) {
-	return p.ledger.Written(p.ctx, plan.database.LedgerName, plan.objects.Tables, plan.database.caching.MaxStaleness)
+	return p.ledger.Written(p.ctx, plan.database.LedgerName, plan.objects.Tables, plan.bound)
 }
 
 // countsProxyWrites reports whether a table's source can miss a write that this proxy has seen.
 func (plan *Plan) countsProxyWrites() bool {
-	return plan.database.caching.Changes == invalidation.Proxy || slices.Contains(plan.objects.Versions.Sources, invalidation.VersionTable)
+	return plan.database.sources.changes == invalidation.Proxy || slices.Contains(plan.objects.Versions.Sources, invalidation.VersionTable)
 }
 
 // tableState is the state of a plan's tables at one probe.
@@ -179,7 +178,7 @@ func (p *Planner) tablesAt(plan *Plan, objects *scope.State, reading *invalidati
 	}
 	// A moment means nothing to another process, so it joins the stamp only where nothing else tells of writes.
 	var stamped invalidation.Moment
-	if plan.database.caching.Changes == invalidation.Proxy {
+	if plan.database.sources.changes == invalidation.Proxy {
 		stamped = t.written
 	}
 	t.stamp, t.busy = t.versions.Stamp(objects.Fingerprint, plan.voided(), stamped), t.versions.Busy || t.writing
@@ -198,7 +197,7 @@ func latestMark(switches *commands.Database, nameKeys []string) int64 {
 }
 
 func (plan *Plan) isExpired(e *resultcache.Entry, now time.Time) bool {
-	ttl := plan.database.caching.TTL
+	ttl := plan.terms.TTL
 	return ttl > 0 && now.Sub(e.Filled) >= ttl
 }
 
@@ -245,7 +244,7 @@ func (plan *Plan) whyOutdated(e *resultcache.Entry, now *tableState, r *Request)
 		return rule
 	case plan.isExpired(e, r.Arrived):
 		return eligibility.TTLExpiry
-	case plan.database.caching.Changes != invalidation.Proxy && now.followsWriteOf(e):
+	case plan.database.sources.changes != invalidation.Proxy && now.followsWriteOf(e):
 		return eligibility.TablesChanged
 	}
 	return eligibility.Cacheable
@@ -267,7 +266,7 @@ func (t *tableState) followsWriteOf(e *resultcache.Entry) bool {
 
 // outlivesProcess is false where no other process could make the plan's stamp or key.
 func (plan *Plan) outlivesProcess() bool {
-	return plan.database.caching.Changes != invalidation.Proxy && !plan.private
+	return plan.database.sources.changes != invalidation.Proxy && !plan.private
 }
 
 func (plan *Plan) place() fleet.Place {
@@ -276,7 +275,7 @@ func (plan *Plan) place() fleet.Place {
 
 func (plan *Plan) want(now *tableState, r *Request) fleet.Want {
 	want := fleet.Want{Place: plan.place(), Stamp: now.stamp}
-	if ttl := plan.database.caching.TTL; ttl > 0 {
+	if ttl := plan.terms.TTL; ttl > 0 {
 		want.FilledAfter = r.Arrived.Add(-ttl)
 	}
 	if now.written != 0 && now.written.Time().After(want.FilledAfter) {
@@ -290,7 +289,7 @@ const maxRememberedBytes = 4 << 10
 
 func (p *Planner) hit(plan *Plan, e *resultcache.Entry, c *Client, r *Request) Outcome {
 	// Without a staleness bound, the wait for a probe would dwarf what remembering the plan saves.
-	if plan.database.caching.MaxStaleness > 0 && !plan.dependsOnDate() && plan.call.Text.Size() <= maxRememberedBytes {
+	if plan.bound > 0 && !plan.dependsOnDate() && plan.call.Text.Size() <= maxRememberedBytes {
 		if c.recent == nil {
 			c.recent = new(recentPlans)
 		}

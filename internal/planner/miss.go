@@ -23,7 +23,7 @@ func (p *Planner) miss(f *Fill, c *Client, r *Request) Outcome {
 	outcome.DatabaseWide = f.before.versions.DatabaseWide && (busy || f.reason == eligibility.TablesChanged)
 	// Under a staleness bound the result is good for that long, whatever the writer does. But a
 	// dirty read may hold its rows, and a write through this proxy ends the hits at once.
-	tolerated := plan.database.caching.MaxStaleness > 0 && !plan.needs.DirtyReads && !f.before.writing
+	tolerated := plan.bound > 0 && !plan.needs.DirtyReads && !f.before.writing
 	if busy && !tolerated {
 		outcome.Verdict = eligibility.Verdict{Rule: eligibility.WriterInFlight}
 		return outcome
@@ -75,7 +75,7 @@ func (f *Fill) gainsBy(other *leader, r *Request) bool {
 	if other.ended.Load() && r.awaited == nil {
 		return true
 	}
-	return f.mayWait && (other.stamp == f.before.stamp || f.plan.database.caching.MaxStaleness > 0)
+	return f.mayWait && (other.stamp == f.before.stamp || f.plan.bound > 0)
 }
 
 func (f *Fill) waitFor(other *resultcache.Fill, outcome Outcome, r *Request) Outcome {

@@ -21,7 +21,7 @@ func (f *Fill) observe(reply Reply, cost time.Duration, record *insights.Request
 	}
 	// A write after the hit would have been sent excuses the difference. One that the
 	// staleness bound let through is the operator's to see.
-	if plan.database.caching.MaxStaleness == 0 {
+	if plan.bound == 0 {
 		current, err := f.entryIsCurrent()
 		if err == nil && !current {
 			return

@@ -3,6 +3,7 @@ package planner
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/tdscache/tdscache/eligibility"
 	"github.com/tdscache/tdscache/internal/backend/catalog"
@@ -30,6 +31,12 @@ type Plan struct {
 	facts    *session.Facts
 	access   *session.Access
 	objects  *scope.State
+
+	// terms are the caching settings of the request's policy, and bound is how stale a hit may be.
+	terms *terms
+	bound time.Duration
+	// termsOpen says that the tables have a say in the choice of the policy.
+	termsOpen bool
 
 	// accepted says that the rules have passed the text and all that it reaches.
 	accepted bool
@@ -119,7 +126,7 @@ func (p *Planner) findRecent(c *Client, r *Request) (_ *Plan, asOf invalidation.
 	holds := trusted && facts == plan.facts && !r.InUnknownTransaction && checkRequest(state, r).Cacheable() &&
 		p.Database(state.Database) == plan.database && p.options.Switches.Database(state.Database) == plan.switches &&
 		state.Access(plan.query.NameSet, r.started) == plan.access && plan.access.Scope.Last() == plan.objects &&
-		asOf.Within(plan.database.caching.MaxStaleness, r.started) && plan.checkNeeds(state).Cacheable()
+		asOf.Within(plan.bound, r.started) && plan.checkNeeds(state).Cacheable()
 	if !holds {
 		return nil, 0
 	}
@@ -130,7 +137,7 @@ func (p *Planner) findRecent(c *Client, r *Request) (_ *Plan, asOf invalidation.
 func (plan Plan) withLatestProbe(r *Request, basis basis, asOf invalidation.Moment) Plan {
 	latest := plan.database.scopes.Tracker.Latest()
 	plan.reading, plan.basis, plan.asOf = nil, basis, asOf
-	if latest.Started <= asOf && latest.Started.Within(plan.database.caching.MaxStaleness, r.started) {
+	if latest.Started <= asOf && latest.Started.Within(plan.bound, r.started) {
 		plan.reading = latest
 	}
 	return plan
@@ -191,11 +198,11 @@ func (pl *planning) checkKnownFacts() eligibility.Verdict {
 	state.Use(pl.database.scopes)
 	facts, _ := state.Facts()
 	pl.query = pl.call.Text.Query(facts == nil || facts.QuotedIdentifier())
-	if verdict := pl.checkRules(facts); !verdict.Cacheable() {
+	if verdict := pl.proposeTerms(); !verdict.Cacheable() {
 		return verdict
 	}
 	// A call that is not looked into would count as a write to everything, so it is never paused.
-	if pl.call.Text.MayWrite() && p.Ledger() != nil {
+	if pl.call.Text.MayWrite() && p.FollowsWrites() {
 		return cacheable
 	}
 	if verdict := pl.recallRefusal(); !verdict.Cacheable() {
@@ -228,9 +235,13 @@ func checkRequest(state *session.State, r *Request) eligibility.Verdict {
 	return r.Obstacle
 }
 
-// checkRules applies the rules on the text and the session. The facts may be nil, or out of date.
-func (pl *planning) checkRules(facts *session.Facts) eligibility.Verdict {
+// checkRules applies the rules on the text and the session, whose facts may be unknown or out of date.
+func (pl *planning) checkRules() eligibility.Verdict {
+	if verdict := pl.checkTerms(); !verdict.Cacheable() {
+		return verdict
+	}
 	state, policy := pl.client.State, pl.policy()
+	facts, _ := state.Facts()
 	if _, known := pl.planner.options.Monitor.KnownPlatform(); !known {
 		policy.Babelfish = false // Its rules must not refuse a query before they are known to apply.
 	}
@@ -258,9 +269,9 @@ func (pl *planning) checkRules(facts *session.Facts) eligibility.Verdict {
 	return cacheable
 }
 
-// policy returns the database's rules, as they apply to this backend.
+// policy returns the request's rules, as they apply to this backend.
 func (plan *Plan) policy() eligibility.Policy {
-	policy := plan.database.caching.Policy
+	policy := plan.terms.Policy
 	policy.Babelfish = plan.traits.PostgreSQLValues
 	return policy
 }
@@ -293,8 +304,11 @@ func (pl *planning) checkObjects() (eligibility.Verdict, error) {
 
 // makeKey applies the rules on objects, and makes the key if they accept.
 func (pl *planning) makeKey() (eligibility.Verdict, error) {
-	policy, state := pl.policy(), pl.client.State
 	pl.private = pl.usesOwnPlans()
+	if verdict := pl.settleTerms(pl.objects); !verdict.Cacheable() {
+		return verdict, nil
+	}
+	policy, state := pl.policy(), pl.client.State
 	if verdict := policy.Objects(pl.query.Statement, pl.objects.Rules); !verdict.Cacheable() {
 		return verdict, nil
 	}

@@ -125,13 +125,12 @@ func (p *Planner) Traits() *catalog.Traits {
 	return p.traitsOf(platform)
 }
 
-// Ledger returns where writes must be noted, or nil if no database's settings need that.
-func (p *Planner) Ledger() *invalidation.Ledger {
-	if !p.Settings().followsWrites() {
-		return nil
-	}
-	return p.ledger
-}
+// Ledger returns where writes must be noted. That is so under any settings, because a comment or
+// a reload can bring a staleness bound at any time, and a bound never excuses a write through this proxy.
+func (p *Planner) Ledger() *invalidation.Ledger { return p.ledger }
+
+// FollowsWrites reports whether the settings themselves rest on the Ledger.
+func (p *Planner) FollowsWrites() bool { return p.Settings().followsWrites() }
 
 // Stats counts what the planner has done since its start.
 type Stats struct {

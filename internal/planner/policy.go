@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tdscache/tdscache/eligibility"
 	"github.com/tdscache/tdscache/internal/backend/scope"
 	"github.com/tdscache/tdscache/internal/planner/request"
 )
@@ -99,15 +100,59 @@ func (t *terms) matchesRequest(c *Client, text *request.Text) bool {
 
 func (t *terms) needsTables() bool { return t.table.Regexp != nil }
 
-// chooseTerms returns the first terms that match a request which reads these objects.
-func chooseTerms(list []*terms, c *Client, text *request.Text, objects ...*scope.State) *terms {
-	for _, t := range list[:len(list)-1] {
-		reads := func(o *scope.State) bool { return slices.ContainsFunc(o.Names, t.table.matches) }
-		if t.matchesRequest(c, text) && (!t.needsTables() || slices.ContainsFunc(objects, reads)) {
-			return t
+// adopt gives the plan its terms.
+func (plan *Plan) adopt(t *terms) { plan.terms, plan.bound = t, t.boundFor(plan.call.Text) }
+
+// checkTerms refuses a request that its policy keeps out, or whose comment cannot be read.
+func (plan *Plan) checkTerms() eligibility.Verdict {
+	switch {
+	case plan.terms.noCache:
+		return eligibility.Verdict{Rule: eligibility.Excluded, Detail: "its policy has cache: false"}
+	case plan.call.Text.Staleness.Unreadable:
+		return unsupported("tdscache:max-staleness needs a duration such as 10s, 5m or 2h")
+	}
+	return cacheable
+}
+
+func (plan *Plan) policyName() string {
+	if plan.terms == nil || plan.termsOpen && plan.objects == nil {
+		return ""
+	}
+	return plan.terms.policy
+}
+
+// proposeTerms judges the text and the session under the request's policy. If the tables will choose
+// between several, it takes the first under which they pass, and settleTerms has the last word.
+func (pl *planning) proposeTerms() (verdict eligibility.Verdict) {
+	pl.termsOpen = false
+	for _, t := range pl.database.current.Load().terms {
+		if !t.matchesRequest(pl.client, pl.call.Text) {
+			continue
+		}
+		pl.adopt(t)
+		pl.termsOpen = pl.termsOpen || t.needsTables()
+		if verdict = pl.checkRules(); verdict.Cacheable() || !t.needsTables() {
+			break
 		}
 	}
-	return list[len(list)-1]
+	return verdict
+}
+
+// settleTerms chooses the policy by what the request reads, and judges the text and the session under it.
+func (pl *planning) settleTerms(objects *scope.State) eligibility.Verdict {
+	if !pl.termsOpen || objects == nil {
+		return cacheable
+	}
+	pl.adopt(pl.termsFor(objects))
+	return pl.checkRules()
+}
+
+// termsFor returns the first terms that match a request which reads these objects. The last ones match any.
+func (pl *planning) termsFor(objects *scope.State) *terms {
+	list := pl.database.current.Load().terms
+	return list[slices.IndexFunc(list, func(t *terms) bool {
+		return t.matchesRequest(pl.client, pl.call.Text) && (!t.needsTables() || slices.ContainsFunc(objects.Names, t.table.matches))
+	})]
 }
 
 // boundFor returns how stale a hit on a text may be. Its comment can always ask for less.

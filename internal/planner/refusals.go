@@ -69,7 +69,7 @@ func (pl *planning) noteVerdict(verdict eligibility.Verdict) {
 			known.refusals.Add(1)
 			return
 		}
-		if known.refusals.Load() != 0 {
+		if known.refusals.Load() != 0 && pl.isUsualCase() {
 			known.refusals.Store(0)
 			known.looks.restart()
 		}
@@ -77,10 +77,19 @@ func (pl *planning) noteVerdict(verdict eligibility.Verdict) {
 	pl.client.State.Judged(pl.query.NameSet, verdict, pl.objects, pl.request.started)
 }
 
-// judgeObjects applies the rules that are the same for every session.
-func (plan *Plan) judgeObjects(objects *scope.State) eligibility.Verdict {
-	policy := plan.policy()
-	verdict := policy.Objects(plan.query.Statement, objects.Rules)
+// isUsualCase reports that neither a policy nor a comment has had a part in the verdict. Otherwise one
+// tolerant reader's hits would make every other reader's refusal cost a probe again.
+func (plan *Plan) isUsualCase() bool {
+	return plan.terms.number == 0 && !plan.call.Text.Staleness.Given
+}
+
+// judgeObjects applies the rules that are the same for every session under one policy.
+func (pl *planning) judgeObjects(objects *scope.State) eligibility.Verdict {
+	if verdict := pl.settleTerms(objects); !verdict.Cacheable() {
+		return verdict
+	}
+	policy := pl.policy()
+	verdict := policy.Objects(pl.query.Statement, objects.Rules)
 	if verdict.Cacheable() && objects.NoVersions != nil {
 		return eligibility.Verdict{Rule: eligibility.NoChangeSource, Detail: objects.NoVersions.Error()}
 	}
@@ -97,6 +106,9 @@ func (pl *planning) recallRefusal() eligibility.Verdict {
 	// After a reset it may be unclear which database the session is in.
 	if objects == nil || pl.client.State.OtherDatabase() != "" || pl.request.awaited != nil {
 		return cacheable
+	}
+	if pl.termsOpen {
+		pl.adopt(pl.termsFor(objects))
 	}
 	verdict := cacheable
 	if known.refusals.Load() >= refusalsToRemember {

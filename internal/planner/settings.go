@@ -82,6 +82,13 @@ func (s *Settings) followsWrites() bool {
 	for _, caching := range s.Databases {
 		follows = follows || caching.followsWrites()
 	}
+	for _, policy := range s.Policies {
+		if !follows && policy.Adjust != nil {
+			caching := s.Caching
+			policy.Adjust(&caching)
+			follows = caching.followsWrites()
+		}
+	}
 	return follows
 }
 

@@ -15,7 +15,7 @@ func (p *Planner) Tables(d *Database) []scope.TableStatus {
 	for i := range tables {
 		table := &tables[i]
 		if table.Source == invalidation.Proxy {
-			written, _ := p.ledger.Written(p.ctx, d.LedgerName, []invalidation.Table{table.Table}, d.caching.MaxStaleness)
+			written, _ := p.ledger.Written(p.ctx, d.LedgerName, []invalidation.Table{table.Table}, p.Settings().Of(d.Name).MaxStaleness)
 			if written != 0 {
 				table.Changed = written.Time()
 			}

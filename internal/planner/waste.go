@@ -52,7 +52,7 @@ type wastedQuery struct {
 
 func (plan *Plan) queryID() uint64 {
 	normal := plan.query.Normal()
-	return binary.LittleEndian.Uint64(normal[:]) ^ binary.LittleEndian.Uint64(plan.call.Values[:])
+	return binary.LittleEndian.Uint64(normal[:]) ^ binary.LittleEndian.Uint64(plan.call.Values[:]) ^ uint64(plan.terms.number) ^ uint64(plan.bound)
 }
 
 func (w *waste) slot(id uint64) *atomic.Pointer[wastedQuery] {
@@ -99,7 +99,7 @@ func (w *waste) noteFill(f *Fill, record *insights.Request) {
 		}
 	}
 	// Under a staleness bound, the next burst of requests would hit however often the tables change.
-	unused := f.reason == eligibility.TablesChanged && f.entry != nil && f.entry.Hits() == 0 && plan.database.caching.MaxStaleness == 0
+	unused := f.reason == eligibility.TablesChanged && f.entry != nil && f.entry.Hits() == 0 && plan.bound == 0
 	if stored && !unused {
 		w.slot(id).CompareAndSwap(q, nil)
 		return
@@ -182,7 +182,7 @@ func (pl *planning) recallWaste(s *scope.Scope, objects *scope.State) eligibilit
 	case refusal != nil:
 		return *refusal
 	case due:
-		plan := Plan{database: pl.database, switches: pl.switches, objects: objects}
+		plan := Plan{database: pl.database, switches: pl.switches, objects: objects, terms: pl.terms, bound: pl.bound}
 		pl.planner.compareVersions(q, s, &plan)
 	}
 	return eligibility.Verdict{Rule: eligibility.Paused, Detail: "its tables change between its runs"}

@@ -43,7 +43,6 @@ type Description struct {
 	marks         *catalog.Marks      // nil if there are none to go by
 	serverRights  string
 	relations     catalog.Relations
-	large         bool
 }
 
 // ChangedAfter reports whether a change of the objects or of rights has been seen after a moment.
@@ -90,10 +89,10 @@ func (s *Scope) describe(ctx context.Context, r *invalidation.Reading) (*Descrip
 	}
 	for _, object := range closure.Objects {
 		desc.BareNames = append(desc.BareNames, tsql.NameKeys(object.Name)...)
-		desc.large = desc.large || object.Kind == eligibility.Table && (object.Rows < 0 || object.Rows >= d.options.LargeRows)
 	}
-	desc.Rules = last.Rules // This spares parsing the same definitions again.
-	if last.Fingerprint != desc.Fingerprint || last.large != desc.large {
+	if last.Fingerprint == desc.Fingerprint { // This spares parsing the same definitions again.
+		desc.Rules = last.Rules.Resized(closure.Objects)
+	} else {
 		desc.Rules = eligibility.NewClosure(closure.Objects)
 	}
 	desc.follow(last)
