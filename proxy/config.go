@@ -32,6 +32,8 @@ type Config struct {
 	// Caching holds for every database that Databases, keyed by name in any case, does not list.
 	Caching   Caching
 	Databases map[string]Caching
+	// Policies are tried in order, and the first that matches a request decides.
+	Policies []Policy
 	// Sessions of these logins and applications, in any case, are relayed uncached.
 	ExcludedLogins, ExcludedApplications []string
 
@@ -60,6 +62,8 @@ type Config struct {
 //   - TrustVersionTable, which lets Auto follow a table by tdscache.table_versions if it is listed there
 //     and has no exact source of its own. A write that does not raise its version then goes unnoticed.
 //   - MaxStaleness, how long a probe confirms an entry for. At zero, every hit waits for one.
+//   - StalenessCap, the most that a query's comment can raise MaxStaleness to. Zero is no limit.
+//     Below zero, a comment can only lower it.
 //   - TTL, the longest life of an entry. Zero is no limit.
 //   - Verify, the share of hits that are run again and compared, up to 1. At zero, a small share
 //     of those that rest on counters is. Below zero, none is.
@@ -123,6 +127,9 @@ func (c *Config) settings() planner.Settings {
 	}
 	for name, caching := range c.Databases {
 		settings.Databases[name] = own(caching)
+	}
+	for _, policy := range c.Policies {
+		settings.Policies = append(settings.Policies, policy.planned())
 	}
 	return settings
 }

@@ -66,5 +66,11 @@ func (c *Config) workingBytes() int64 {
 	for _, caching := range c.Databases {
 		largest = max(largest, caching.Policy.MaxResultBytes)
 	}
+	for _, policy := range c.Policies {
+		if caching := c.Caching; policy.Adjust != nil {
+			policy.Adjust(&caching)
+			largest = max(largest, caching.Policy.MaxResultBytes)
+		}
+	}
 	return max(leastBytes, c.MemoryBytes, 4*min(largest, mostResultBytes))
 }

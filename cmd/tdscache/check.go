@@ -7,6 +7,7 @@ import (
 	"github.com/tdscache/tdscache/internal/backend/dsn"
 	"github.com/tdscache/tdscache/internal/operator/admin"
 	"github.com/tdscache/tdscache/internal/planner"
+	"github.com/tdscache/tdscache/proxy"
 )
 
 type checkCommand struct {
@@ -35,14 +36,21 @@ func (c *checkCommand) Run(in *invocation) error {
 	}, in.stdout)
 }
 
-// describedProxy returns the proxy that these flags and the config file's sections would start.
+// describedProxy returns the proxy that these flags and the config file would start.
 func (in *invocation) describedProxy(general cachingFlags, stream streamFlag, dataDir string) (admin.Proxy, error) {
 	folder := proxyFlags{DataDir: dataDir}
 	_ = folder.defaultDataDir("") // Without a folder, no proof is recorded or found.
-	sections, err := in.file.perDatabase(general)
-	settings := planner.Settings{Caching: planner.Caching(general.config()), Databases: map[string]planner.Caching{}}
-	for name, section := range sections {
-		settings.Databases[name] = planner.Caching(section.config())
+	var config proxy.Config
+	err := in.file.describeCaching(&config, general)
+	settings := planner.Settings{Caching: planner.Caching(config.Caching), Databases: map[string]planner.Caching{}}
+	for name, caching := range config.Databases {
+		settings.Databases[name] = planner.Caching(caching)
+	}
+	for _, p := range config.Policies {
+		settings.Policies = append(settings.Policies, planner.Policy{
+			Name: p.Name, NoCache: p.Cache != nil && !*p.Cache, Adjust: func(c *planner.Caching) { p.Adjust((*proxy.Caching)(c)) },
+			Applications: p.Applications, Logins: p.Logins, Databases: p.Databases, Tables: p.Tables, Labels: p.Labels, QueryHashes: p.QueryHashes,
+		})
 	}
 	return admin.Proxy{Settings: settings, ChangeStream: stream.ChangeStream, DataDir: folder.DataDir}, err
 }

@@ -21,6 +21,7 @@ type configFile struct {
 	loaded    bool
 	settings  section
 	databases map[string]section
+	policies  []filePolicy
 }
 
 // A section holds checked values by flag name, spelt as on the command line.
@@ -75,13 +76,21 @@ func (f *configFile) read(content []byte, flags map[string]*kong.Flag) error {
 	if err != nil {
 		return err
 	}
-	if at := slices.IndexFunc(entries, func(e yamlEntry) bool { return e.key == "databases" }); at >= 0 {
-		if err := f.readDatabases(entries[at].value); err != nil {
+	var general []yamlEntry
+	for _, entry := range entries {
+		switch entry.key {
+		case "databases":
+			err = f.readDatabases(entry.value)
+		case "policies":
+			err = f.readPolicies(entry.value)
+		default:
+			general = append(general, entry)
+		}
+		if err != nil {
 			return err
 		}
-		entries = slices.Delete(entries, at, at+1)
 	}
-	f.settings, err = f.readSection(entries, flags, "a setting; the settings are the flags' names, without the leading --")
+	f.settings, err = f.readSection(general, flags, "a setting; the keys are databases, policies, and the flags' names without the leading --")
 	return err
 }
 
@@ -90,13 +99,16 @@ func (f *configFile) readDatabases(node *yaml.Node) error {
 	if err != nil {
 		return err
 	}
-	flags, err := cachingFlagsByName(&cachingFlags{})
+	flags, err := flagsOf(&sectionFlags{})
 	if err != nil {
 		return err
 	}
 	expected := "one of a database's settings: " + strings.Join(slices.Sorted(maps.Keys(flags)), ", ")
 	f.databases = map[string]section{}
 	for _, database := range databases {
+		if strings.Contains(database.key, "*") {
+			return fmt.Errorf("line %d: a section names one database; for a pattern, use a policy", database.line)
+		}
 		entries, err := yamlEntries(database.value)
 		if err != nil {
 			return err
@@ -163,34 +175,6 @@ func flagText(flag *kong.Flag, node *yaml.Node) (string, error) {
 
 func setFlag(flag *kong.Flag, text string, target reflect.Value) error {
 	return flag.Mapper.Decode(&kong.DecodeContext{Value: flag.Value, Scan: kong.Scan().PushTyped(text, kong.FlagValueToken)}, target)
-}
-
-// perDatabase applies each section under "databases" to a copy of the general settings. Lists add up.
-func (f *configFile) perDatabase(general cachingFlags) (map[string]cachingFlags, error) {
-	all := map[string]cachingFlags{}
-	for database, values := range f.databases {
-		own := general
-		own.ExcludeTables = slices.Clone(general.ExcludeTables)
-		flags, err := cachingFlagsByName(&own)
-		if err != nil {
-			return nil, err
-		}
-		for key, text := range values {
-			if err := setFlag(flags[key], text, flags[key].Target); err != nil {
-				return nil, err
-			}
-		}
-		all[database] = own
-	}
-	return all, nil
-}
-
-func cachingFlagsByName(target *cachingFlags) (map[string]*kong.Flag, error) {
-	parser, err := kong.New(target, flagDefaults(), kong.NoDefaultHelp())
-	if err != nil {
-		return nil, err
-	}
-	return flagsByName(parser.Model.Node), nil
 }
 
 // flagsByName includes every subcommand's flags, so that one file serves them all.

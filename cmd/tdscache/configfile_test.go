@@ -111,7 +111,7 @@ func TestConfigFileMistakes(t *testing.T) {
 		"list of databases":      {"databases: [dw]\n", []string{"line 1", "key: value"}},
 		"tab":                    {"databases:\n\tdw:\n", []string{"line 2", "spaces"}},
 		"no space":               {"ttl:1s\nrules: fabric\n", []string{"line 2", "space"}},
-		"ANSI":                   {"node: caf\xe9s\n", []string{"UTF-8"}},
+		"ANSI":                   {"node: caf\xe9s\n", []string{"line 1", "UTF-8"}},
 		"path read as escapes":   {`data-dir: "C:\tdscache\new"`, []string{"data-dir", "single quotes"}},
 		"path with a bad escape": {`data-dir: "C:\Users\me"`, []string{"single quotes"}},
 		"INI":                    {"backend=" + sampleDSN + "\n", []string{"key: value"}},

@@ -6,11 +6,14 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"sort"
 	"strconv"
 	"strings"
 	"unicode"
 
 	"go.yaml.in/yaml/v3"
+	encoding "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // The file is walked as nodes, since the library's decoding errors quote values, and a value may be a password.
@@ -42,7 +45,7 @@ func yamlDocument(content []byte) ([]yamlEntry, error) {
 		case errors.Is(err, io.EOF):
 			return yamlEntries(&all)
 		case err != nil:
-			return nil, explainSyntax(err)
+			return nil, explainSyntax(withLine(err, content))
 		}
 		if _, err := yamlEntries(document.Content[0]); err != nil {
 			return nil, err
@@ -51,18 +54,41 @@ func yamlDocument(content []byte) ([]yamlEntry, error) {
 	}
 }
 
+var libraryPrefix = regexp.MustCompile(`^yaml: (line \d+: )?`)
+
+// withLine names the first line by which the file fails in this way. The library names no
+// line for some errors, and for a wrong indentation the start of the whole list.
+func withLine(err error, content []byte) error {
+	text, _, _ := transform.Bytes(encoding.BOMOverride(transform.Nop), content) // What cannot be decoded has no line.
+	lines := bytes.SplitAfter(text, []byte("\n"))
+	at := sort.Search(len(lines), func(last int) bool {
+		decoder := yaml.NewDecoder(bytes.NewReader(bytes.Join(lines[:last+1], nil)))
+		for {
+			if failure := decoder.Decode(new(yaml.Node)); failure != nil {
+				return failure.Error() == err.Error()
+			}
+		}
+	})
+	if at == len(lines) {
+		return err
+	}
+	return fmt.Errorf("line %d: %s", at+1, libraryPrefix.ReplaceAllString(err.Error(), ""))
+}
+
 func explainSyntax(err error) error {
 	message := strings.TrimPrefix(err.Error(), "yaml: ")
 	mentions := func(pattern string) bool { return regexp.MustCompile(pattern).MatchString(message) }
 	switch {
-	case mentions("anchor"):
-		return errors.New("a value starts with * or &; " + singleQuotes)
+	case mentions("anchor|alphabetic or numeric"):
+		message = regexp.MustCompile(`^line \d+: `).FindString(message) + "a value starts with * or &; " + singleQuotes
 	case mentions("escape|hexdecimal"):
 		message += `; \ starts an escape in double quotes, so ` + singleQuotes
 	case mentions("tab character|cannot start any token"):
 		message += "; indent with spaces, and if a value starts with punctuation, " + singleQuotes
 	case mentions("mapping values|expected ':'"):
 		message += "; check the indentation, and that a plain space follows each key's colon, here and on the line before"
+	case mentions("expected key|'-' indicator"):
+		message += "; check the indentation, and if a value starts with [ or holds a quote, " + singleQuotes
 	case mentions("UTF|Unicode|control characters"):
 		message += "; save the file as UTF-8"
 	}

@@ -15,6 +15,7 @@ type demoCommand struct {
 }
 
 func (c *demoCommand) Run(in *invocation) error {
+	defer in.hearHangups()()
 	if err := c.Proxy.defaultDataDir("demo"); err != nil {
 		return err
 	}

@@ -15,14 +15,16 @@ import (
 )
 
 type explainCommand struct {
-	Backend    backendFlag  `embed:""`
-	Stream     streamFlag   `embed:""`
-	Database   string       `placeholder:"NAME" help:"Where the query would run. Default: the connection string's database."`
-	Parameters string       `placeholder:"TEXT" help:"The declarations of its parameters, such as '@p1 int, @p2 date'."`
-	DataDir    string       `placeholder:"DIR" help:"The proxy's data folder, for what check --prove has recorded. Default: tdscache in the user's configuration folder."`
-	JSON       bool         `help:"Print JSON."`
-	Caching    cachingFlags `embed:""`
-	Query      string       `arg:"" help:"The T-SQL text, or - to read it from standard input. It is not run."`
+	Backend     backendFlag  `embed:""`
+	Stream      streamFlag   `embed:""`
+	Database    string       `placeholder:"NAME" help:"Where the query would run. Default: the connection string's database."`
+	Parameters  string       `placeholder:"TEXT" help:"The declarations of its parameters, such as '@p1 int, @p2 date'."`
+	Login       string       `placeholder:"NAME" help:"The login that policies are matched with. Names still resolve as they do for the monitor."`
+	Application string       `placeholder:"NAME" help:"The application name that policies are matched with."`
+	DataDir     string       `placeholder:"DIR" help:"The proxy's data folder, for what check --prove has recorded. Default: tdscache in the user's configuration folder."`
+	JSON        bool         `help:"Print JSON."`
+	Caching     cachingFlags `embed:""`
+	Query       string       `arg:"" help:"The T-SQL text, or - to read it from standard input. It is not run."`
 }
 
 func (c *explainCommand) Run(in *invocation) error {
@@ -40,6 +42,7 @@ func (c *explainCommand) Run(in *invocation) error {
 	}
 	return admin.Explain(in.ctx, backend, admin.ExplainOptions{
 		Text: text, Parameters: c.Parameters, Database: strings.TrimSpace(c.Database), Proxy: described, JSON: c.JSON,
+		Login: strings.TrimSpace(c.Login), Application: strings.TrimSpace(c.Application),
 	}, in.stdout)
 }
 

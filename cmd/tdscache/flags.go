@@ -8,7 +8,6 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	"github.com/tdscache/tdscache/eligibility"
 	"github.com/tdscache/tdscache/invalidation"
 	"github.com/tdscache/tdscache/proxy"
 )
@@ -23,20 +22,21 @@ type streamFlag struct {
 	ChangeStreamFile string `placeholder:"FILE" help:"A file that holds --change-stream, whose URL may have a password."`
 }
 
-// cachingFlags can also be set for each database in the config file.
+// cachingFlags can also be set for each database, and by policies, in the config file. Each needs one of the setters.
 type cachingFlags struct {
-	Rules             ruleSet             `default:"fabric" help:"Which queries are cached: fabric or extended."`
-	MinTableRows      uint32              `default:"${min_table_rows}" help:"A query must read a table of this many rows."`
-	MaxResultRows     uint32              `default:"${max_result_rows}" help:"Larger results are not stored under the fabric rules."`
-	MaxResultSize     byteSize            `default:"${max_result_size}" help:"Larger results are not stored."`
-	MinDuration       duration            `default:"${min_duration}" help:"Under the extended rules, slower queries are stored however small their tables."`
-	Changes           invalidation.Source `default:"auto" help:"How changes are found: auto, log, change-tracking, counters, change-stream, version-table or proxy."`
-	TrustVersionTable bool                `help:"Under --changes auto, follow the tables listed in tdscache.table_versions by it where no exact source does. A write that does not raise its version is not noticed."`
-	MaxStaleness      duration            `default:"0" help:"How old a hit may be. At 0, each hit is checked with the backend."`
-	TTL               duration            `default:"0" help:"The longest life of an entry. 0 is no limit."`
-	Verify            verifyRate          `default:"auto" placeholder:"RATE" help:"The share of hits that are run again and compared, such as 0.01 or 1%. auto: 1 in 1,000 of those that rest on counters."`
-	AllowAudited      bool                `help:"Cache objects under SELECT auditing, although hits are not audited."`
-	ExcludeTables     []string            `placeholder:"TABLE" help:"Never cache queries that read these tables."`
+	Rules               ruleSet             `default:"fabric" help:"Which queries are cached: fabric or extended."`
+	MinTableRows        uint32              `default:"${min_table_rows}" help:"A query must read a table of this many rows."`
+	MaxResultRows       uint32              `default:"${max_result_rows}" help:"Larger results are not stored under the fabric rules."`
+	MaxResultSize       byteSize            `default:"${max_result_size}" help:"Larger results are not stored."`
+	MinDuration         duration            `default:"${min_duration}" help:"Under the extended rules, slower queries are stored however small their tables."`
+	Changes             invalidation.Source `default:"auto" help:"How changes are found: auto, log, change-tracking, counters, change-stream, version-table or proxy."`
+	TrustVersionTable   bool                `help:"Under --changes auto, follow the tables listed in tdscache.table_versions by it where no exact source does. A write that does not raise its version is not noticed."`
+	MaxStaleness        duration            `default:"0" help:"How old a hit may be. At 0, each hit is checked with the backend."`
+	MaxCommentStaleness stalenessCap        `default:"unlimited" placeholder:"DURATION" help:"The most that a query can ask for with /* tdscache:max-staleness=10m */. At 0, a comment can only lower its bound. Default: unlimited."`
+	TTL                 duration            `default:"0" help:"The longest life of an entry. 0 is no limit."`
+	Verify              verifyRate          `default:"auto" placeholder:"RATE" help:"The share of hits that are run again and compared, such as 0.01 or 1%. auto: 1 in 1,000 of those that rest on counters."`
+	AllowAudited        bool                `help:"Cache objects under SELECT auditing, although hits are not audited."`
+	ExcludeTables       []string            `placeholder:"TABLE" help:"Never cache queries that read these tables."`
 }
 
 // proxyFlags are shared by serve and demo.
@@ -92,30 +92,11 @@ func flagDefaults() kong.Vars {
 	}
 }
 
-func (f cachingFlags) config() proxy.Caching {
-	return proxy.Caching{
-		Policy: eligibility.Policy{
-			Rules:          eligibility.RuleSet(f.Rules),
-			MinTableRows:   int64(f.MinTableRows),
-			MaxResultRows:  int64(f.MaxResultRows),
-			MaxResultBytes: int64(f.MaxResultSize),
-			MinDuration:    time.Duration(f.MinDuration),
-			AllowAudited:   f.AllowAudited,
-			ExcludedTables: f.ExcludeTables,
-		},
-		Changes:           f.Changes,
-		TrustVersionTable: f.TrustVersionTable,
-		Verify:            float64(f.Verify),
-		MaxStaleness:      time.Duration(f.MaxStaleness),
-		TTL:               time.Duration(f.TTL),
-	}
-}
-
 func (f proxyFlags) config(in *invocation, backend string) (proxy.Config, error) {
 	c := proxy.DefaultConfig()
 	c.Backend, c.DataDir = backend, f.DataDir
 	c.TLSCert, c.TLSKey, c.TLSPassword, c.RequireTLS = f.TLSCert, f.TLSKey, f.TLSPassword, f.RequireTLS
-	c.Caching, c.ExcludedLogins, c.ExcludedApplications = f.Caching.config(), f.ExcludeLogins, f.ExcludeApplications
+	c.ExcludedLogins, c.ExcludedApplications = f.ExcludeLogins, f.ExcludeApplications
 	c.MemoryBytes, c.IdleExpiry = int64(f.MemorySize), time.Duration(f.IdleExpiry)
 	c.ChangeStream = f.Stream.ChangeStream
 	c.Storage = f.Storage.config()
@@ -127,14 +108,11 @@ func (f proxyFlags) config(in *invocation, backend string) (proxy.Config, error)
 	c.MaxConnections, c.LoginTimeout = int(f.MaxConnections), time.Duration(f.LoginTimeout)
 	c.Logger = f.logger(in)
 
-	sections, err := in.file.perDatabase(f.Caching)
-	c.Databases = map[string]proxy.Caching{}
-	for database, flags := range sections {
-		c.Databases[database] = flags.config()
-	}
+	err := in.file.describeCaching(&c, f.Caching)
 	return c, err
 }
 
 func (f proxyFlags) logger(in *invocation) *slog.Logger {
-	return slog.New(in.newLog(f.LogLevel))
+	in.level.Set(f.LogLevel)
+	return slog.New(in.newLog(&in.level))
 }

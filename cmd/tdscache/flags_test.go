@@ -28,7 +28,7 @@ func saveFile(t *testing.T, dir, name, content string) string {
 
 // serveConfig is what serve would start its proxy with.
 func serveConfig(args ...string) (proxy.Config, error) {
-	in := &invocation{stdout: io.Discard, stderr: io.Discard, newLog: func(slog.Level) slog.Handler { return slog.DiscardHandler }}
+	in := &invocation{stdout: io.Discard, stderr: io.Discard, newLog: func(slog.Leveler) slog.Handler { return slog.DiscardHandler }}
 	var line commandLine
 	if _, err := in.parse(&line, append([]string{"serve"}, args...), fromEnvars); err != nil {
 		return proxy.Config{}, err

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
@@ -9,6 +10,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/tdscache/tdscache/eligibility"
+	"github.com/tdscache/tdscache/internal/planner/request"
 )
 
 type byteSize int64
@@ -28,13 +30,23 @@ func (s *byteSize) UnmarshalText(text []byte) error {
 type duration time.Duration
 
 func (d *duration) UnmarshalText(text []byte) error {
-	typed, unit := strings.ToLower(strings.ReplaceAll(string(text), " ", "")), time.Duration(1)
-	if days, ok := strings.CutSuffix(typed, "d"); ok {
-		typed, unit = days+"h", 24
-	}
-	parsed, err := time.ParseDuration(typed)
-	if *d = duration(parsed * unit); err != nil || *d < 0 {
-		return fmt.Errorf("%q is not a duration such as 500ms, 10s, 24h or 30d", text)
+	parsed, err := request.ParseDuration(string(text))
+	*d = duration(parsed)
+	return err
+}
+
+// stalenessCap is proxy.Caching.StalenessCap, which has zero for no limit and a negative number for a limit of zero.
+type stalenessCap time.Duration
+
+func (c *stalenessCap) UnmarshalText(text []byte) error {
+	limit, err := request.ParseDuration(string(text))
+	switch {
+	case strings.EqualFold(strings.TrimSpace(string(text)), "unlimited"):
+		*c = 0
+	case err != nil:
+		return fmt.Errorf("%w, or unlimited", err)
+	default:
+		*c = stalenessCap(cmp.Or(limit, -1))
 	}
 	return nil
 }

@@ -36,8 +36,15 @@ type commandLine struct {
 type invocation struct {
 	ctx            context.Context
 	stdout, stderr io.Writer
-	file           *configFile
-	newLog         func(slog.Level) slog.Handler
+	newLog         func(slog.Leveler) slog.Handler
+	level          slog.LevelVar
+	hangups        chan os.Signal // asks for a reload
+
+	// These are what parse was given, and what it found.
+	args    []string
+	options []kong.Option
+	file    *configFile
+	values  settingValues
 }
 
 func main() {
@@ -54,7 +61,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	if len(args) == 0 {
 		args = []string{"--help"}
 	}
-	in := &invocation{ctx: ctx, stdout: stdout, stderr: stderr, newLog: func(level slog.Level) slog.Handler {
+	in := &invocation{ctx: ctx, stdout: stdout, stderr: stderr, newLog: func(level slog.Leveler) slog.Handler {
 		return slog.NewTextHandler(stderr, &slog.HandlerOptions{Level: level})
 	}}
 	command, err := in.parse(&commandLine{}, args, fromEnvars)
@@ -68,7 +75,7 @@ var fromEnvars = kong.DefaultEnvars("TDSCACHE")
 
 // parse fills line from the arguments, the config file and the files that hold secrets.
 func (in *invocation) parse(line *commandLine, args []string, options ...kong.Option) (*kong.Context, error) {
-	in.file = &configFile{}
+	in.args, in.options, in.file = args, options, &configFile{}
 	parser, err := kong.New(line, append(options,
 		kong.Name("tdscache"),
 		kong.Description("Result set caching for any server that speaks SQL Server's protocol."),
@@ -87,6 +94,7 @@ func (in *invocation) parse(line *commandLine, args []string, options ...kong.Op
 	if err != nil {
 		return nil, fmt.Errorf("%s (see tdscache --help)", withoutSecrets(err.Error(), args))
 	}
+	in.values = valuesOf(command, in.file)
 	return command, nil
 }
 

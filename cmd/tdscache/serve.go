@@ -20,6 +20,7 @@ type serveCommand struct {
 }
 
 func (c *serveCommand) Run(in *invocation) error {
+	defer in.hearHangups()()
 	return c.run(in, func(ports ports) { fmt.Fprintf(in.stdout, serveHints, sqlcmdAddress(ports.tds)) })
 }
 
@@ -99,11 +100,13 @@ func (f *proxyFlags) serve(in *invocation, ports ports, backend string, printHin
 		return err
 	}
 	go boundMemory(in.ctx, config.MemoryBytes)
+	reloads := &reloader{in: in, server: server, logger: config.Logger, inForce: in.values}
+	go reloads.followHangups(in.ctx)
 	stopped := make(chan error, 2)
 	go func() { stopped <- server.Serve(ports.tds) }()
 	fmt.Fprintf(in.stdout, "tdscache is listening on %s\n", ports.tds.Addr())
 	if ports.http != nil {
-		site := ops.New(server, ops.Options{Version: version(), Token: ports.token, Logger: config.Logger})
+		site := ops.New(server, ops.Options{Version: version(), Token: ports.token, Logger: config.Logger, Reload: reloads.reload})
 		defer site.Close()
 		go func() { stopped <- site.Serve(ports.http) }()
 		fmt.Fprintf(in.stdout, "Its status is at http://%s/\n", ports.http.Addr())

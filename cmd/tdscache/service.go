@@ -80,6 +80,7 @@ After=network-online.target
 
 [Service]
 ExecStart={{Path | cmd}}{{range Arguments}} {{. | cmd}}{{end}}
+ExecReload=/bin/kill -HUP $MAINPID
 {{if UserName}}User={{UserName}}
 {{end}}Restart=on-failure
 RestartSec=5
@@ -135,7 +136,7 @@ func serviceSettings(in *invocation, configPath string) (*serveCommand, error) {
 // rehearse builds the proxy that the file describes. It leaves its ports and data folder
 // alone: a running proxy may hold them, and the folder must come to belong to the service's account.
 func rehearse(ctx context.Context, configPath string) error {
-	in := &invocation{ctx: ctx, newLog: func(slog.Level) slog.Handler { return slog.DiscardHandler }}
+	in := &invocation{ctx: ctx, newLog: func(slog.Leveler) slog.Handler { return slog.DiscardHandler }}
 	serve, err := serviceSettings(in, configPath)
 	if err != nil {
 		return err

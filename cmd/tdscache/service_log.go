@@ -11,7 +11,7 @@ import (
 // eventHandler writes each record as one event of the Event Log's matching type.
 type eventHandler struct{ info, warning, failure slog.Handler }
 
-func newEventHandler(events service.Logger, level slog.Level) slog.Handler {
+func newEventHandler(events service.Logger, level slog.Leveler) slog.Handler {
 	options := &slog.HandlerOptions{Level: level, ReplaceAttr: withoutTime}
 	return eventHandler{
 		info:    slog.NewTextHandler(eventWriter(events.Info), options),

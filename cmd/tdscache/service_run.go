@@ -19,6 +19,7 @@ type serviceRunCommand struct {
 
 func (c *serviceRunCommand) Run(in *invocation) error {
 	hosted := &invocation{stdout: io.Discard, stderr: in.stderr, newLog: in.newLog}
+	defer hosted.hearHangups()()
 	p := newProgram(func(ctx context.Context, ready func()) error {
 		hosted.ctx = ctx
 		return c.serve(hosted, ready)
@@ -35,16 +36,20 @@ func (c *serviceRunCommand) Run(in *invocation) error {
 		return fmt.Errorf("open the Event Log: %w", err)
 	}
 	hosted.logTo(events, p)
-	return p.runUnder(managed.Run)
+	return p.runUnder(func() error { return runWindowsService(c.Name, p, hosted.askReload) })
 }
 
 func (c *serviceRunCommand) serve(in *invocation, ready func()) error {
-	serve, err := serviceSettings(in, c.File)
+	file, err := filepath.Abs(c.File) // A reload must find it from another folder.
+	if err != nil {
+		return err
+	}
+	serve, err := serviceSettings(in, file)
 	if err != nil {
 		return err
 	}
 	// A connection string can name files too.
-	if err := os.Chdir(filepath.Dir(c.File)); err != nil {
+	if err := os.Chdir(filepath.Dir(file)); err != nil {
 		return err
 	}
 	return serve.run(in, func(ports ports) {
@@ -112,6 +117,6 @@ func (p *program) runUnder(manager func() error) error {
 }
 
 func (in *invocation) logTo(events service.Logger, p *program) {
-	in.newLog = func(level slog.Level) slog.Handler { return newEventHandler(events, level) }
+	in.newLog = func(level slog.Leveler) slog.Handler { return newEventHandler(events, level) }
 	p.report = func(err error) { slog.New(in.newLog(slog.LevelError)).Error("tdscache has failed", "error", err) }
 }

@@ -109,7 +109,7 @@ func TestSystemdUnitIsWrittenAndRemoved(t *testing.T) {
 	if err := errors.Join(installed, read, uninstall(managed)); err != nil {
 		t.Fatal(err)
 	}
-	want := `ExecStart="` + definition.Executable + `" "service" "run" "dw" "/etc/my cache/c.yaml"` + "\nUser=cache\nRestart=on-failure\n"
+	want := `ExecStart="` + definition.Executable + `" "service" "run" "dw" "/etc/my cache/c.yaml"` + "\nExecReload=/bin/kill -HUP $MAINPID\nUser=cache\nRestart=on-failure\n"
 	if !strings.Contains(string(unit), want) {
 		t.Errorf("unit:\n%s\nwant it to hold:\n%s", unit, want)
 	}

@@ -6,12 +6,15 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"slices"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/tdscache/tdscache/eligibility"
 	"github.com/tdscache/tdscache/internal/backend/catalog"
 	"github.com/tdscache/tdscache/internal/backend/dsn"
+	"github.com/tdscache/tdscache/internal/operator/insights"
 	"github.com/tdscache/tdscache/internal/planner"
 	"github.com/tdscache/tdscache/internal/planner/request"
 	"github.com/tdscache/tdscache/internal/sql/tsql"
@@ -25,7 +28,9 @@ type ExplainOptions struct {
 	Parameters string
 	// Database defaults to the connection string's.
 	Database string
-	JSON     bool
+	// Login and Application are what the policies are matched with.
+	Login, Application string
+	JSON               bool
 }
 
 // An Explanation is what Explain found.
@@ -33,12 +38,19 @@ type Explanation struct {
 	Cacheable bool   `json:"cacheable"`
 	Database  string `json:"database"`
 	Rules     string `json:"rules"`
+	// Policy names the one that applies, if any does.
+	Policy string `json:"policy,omitempty"`
+	// MaxStalenessMS is how stale a hit may be.
+	MaxStalenessMS int64  `json:"max_staleness_ms"`
+	QueryHash      string `json:"query_hash"`
 	// CacheableUnderExtended is set under the fabric rules.
 	CacheableUnderExtended *bool       `json:"cacheable_under_extended,omitempty"`
 	Failures               []Failure   `json:"failures"`
 	Tables                 []TableRead `json:"tables"`
 	// Conditions are what only running the query can settle.
 	Conditions []string `json:"conditions"`
+
+	bound time.Duration
 }
 
 // A Failure is a rule that fails. Line and Column count characters from 1, and are zero for a
@@ -75,11 +87,14 @@ func Explain(ctx context.Context, backend dsn.Backend, options ExplainOptions, w
 	p := planner.New(ctx, planner.Options{
 		Monitor: monitor, Settings: options.Settings, Sources: options.sources(), Logger: slog.New(slog.DiscardHandler),
 	})
-	plan, err := p.Explain(ctx, name, request.Analyze(options.Text, options.Parameters), "", "")
+	text := request.Analyze(options.Text, options.Parameters)
+	text.History = insights.NewStatement(options.Text)
+	plan, err := p.Explain(ctx, name, text, options.Login, options.Application)
 	if err != nil {
 		return err
 	}
 	explanation := explain(plan, options.Text)
+	explanation.QueryHash = text.History.Shape()
 	if !options.JSON {
 		return explanation.print(w, options.Text)
 	}
@@ -89,7 +104,10 @@ func Explain(ctx context.Context, backend dsn.Backend, options ExplainOptions, w
 }
 
 func explain(plan *planner.Explanation, text string) Explanation {
-	x := Explanation{Database: plan.Database, Rules: "extended", Failures: []Failure{}, Tables: []TableRead{}, Conditions: conditions(plan.Policy)}
+	x := Explanation{
+		Database: plan.Database, Rules: "extended", Policy: plan.PolicyName, MaxStalenessMS: plan.Bound.Milliseconds(), bound: plan.Bound,
+		Failures: []Failure{}, Tables: []TableRead{}, Conditions: slices.Concat(conditions(plan.Policy), plan.Conditions),
+	}
 	for _, verdict := range plan.Failures(plan.Policy.Rules) {
 		x.Failures = append(x.Failures, failure(verdict, text))
 	}

@@ -21,6 +21,7 @@ func (x Explanation) print(w io.Writer, query string) error {
 	if !x.Cacheable && x.CacheableUnderExtended != nil && *x.CacheableUnderExtended {
 		text.WriteString("--rules extended would cache it, on the terms given below.\n")
 	}
+	x.printPolicy(&text)
 	lines := strings.Split(query, "\n")
 	for _, f := range x.Failures {
 		fmt.Fprintf(&text, "\n%s\n", f.sentence)
@@ -34,6 +35,15 @@ func (x Explanation) print(w io.Writer, query string) error {
 	}
 	_, err := io.WriteString(w, text.String())
 	return err
+}
+
+func (x Explanation) printPolicy(text *strings.Builder) {
+	if x.Policy != "" {
+		fmt.Fprintf(text, "The policy that applies is %q.\n", x.Policy)
+	}
+	if x.Cacheable && x.bound > 0 {
+		fmt.Fprintf(text, "A hit is at most %v stale.\n", x.bound)
+	}
 }
 
 func (x Explanation) printTables(text *strings.Builder) {

@@ -24,6 +24,8 @@ type Options struct {
 	// Token, if set, is needed for everything but /healthz. Without one, only loopback is served.
 	Token  string
 	Logger *slog.Logger
+	// Reload reads the config file again. Without it there is no such route.
+	Reload func() (Reloaded, error)
 }
 
 // Site serves one proxy's routes.
@@ -48,6 +50,9 @@ func New(server *proxy.Server, options Options) *Site {
 	guarded.HandleFunc("GET /api/dashboard", s.serveDashboard)
 	guarded.HandleFunc("POST /api/invalidate", s.invalidate)
 	guarded.HandleFunc("POST /api/bypass", s.bypass)
+	if options.Reload != nil {
+		guarded.HandleFunc("POST /api/reload", s.reload)
+	}
 
 	routes := http.NewServeMux()
 	routes.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })

@@ -9,12 +9,18 @@ const Allowance = 128 << 10
 
 // Budget is safe for concurrent use. A nil Budget refuses nothing.
 type Budget struct {
-	size int64
-	used atomic.Int64
+	size, used atomic.Int64
 }
 
 // New returns a budget of so many bytes.
-func New(size int64) *Budget { return &Budget{size: size} }
+func New(size int64) *Budget {
+	b := new(Budget)
+	b.Resize(size)
+	return b
+}
+
+// Resize changes the size. What is claimed already stays claimed.
+func (b *Budget) Resize(size int64) { b.size.Store(size) }
 
 // Used is the bytes that all claims hold beyond their allowances.
 func (b *Budget) Used() int64 { return b.used.Load() }
@@ -37,8 +43,8 @@ func (c *Claim) Grow(bytes int64) bool {
 	held := c.counted(c.bytes + bytes)
 	more := held - c.counted(c.bytes)
 	for b := c.budget; b != nil && more > 0; {
-		used := b.used.Load()
-		if b.size-used-more < min(held, b.size/4) {
+		size, used := b.size.Load(), b.used.Load()
+		if size-used-more < min(held, size/4) {
 			return false
 		}
 		if b.used.CompareAndSwap(used, used+more) {
