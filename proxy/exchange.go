@@ -17,6 +17,7 @@ type exchange struct {
 	interrupted bool
 	limit       int // of payload
 	payload     []byte
+	fill        *planner.Fill // captures the reply instead, if set
 	summary     summary
 	done        chan struct{}
 }
@@ -83,6 +84,9 @@ func (ch *channel) relayReplies() error {
 func (ch *channel) collect(ex *exchange, packet tds.Packet, ends bool) {
 	if len(ex.payload) <= ex.limit {
 		ex.payload = append(ex.payload, packet.Payload()...)
+	}
+	if ex.fill != nil {
+		ex.fill.Capture(packet.Payload(), ch.reply.rows)
 	}
 	if ends {
 		ex.summary = ch.reply.take()

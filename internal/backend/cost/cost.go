@@ -18,7 +18,7 @@ const (
 	Prepare             // the handle that a hit's client asked for
 	Audit
 	Stream  // a query beside the change stream
-	Refresh // a query that was run to renew its entry, or the login for one
+	Refresh // a query that was run to renew its entry
 	kinds
 )
 

@@ -60,6 +60,8 @@ type CheckOptions struct {
 	// string's database, or else in the first one.
 	Prove bool
 	JSON  bool
+	// RefreshLogin, if set, has its rights checked too.
+	RefreshLogin *dsn.Backend
 }
 
 // Check prints what the proxy would make of a backend. Without Prove it writes only temporary tables. It
@@ -172,6 +174,8 @@ func (c checker) databases(ctx context.Context) ([]DatabaseReport, error) {
 			}()
 			if err := c.inspect(ctx, report); err != nil {
 				report.Error = err.Error()
+			} else if c.RefreshLogin != nil {
+				report.Refresh = c.inspectRefresh(ctx, *c.RefreshLogin, report.Name)
 			}
 		})
 	}

@@ -42,6 +42,8 @@ type DatabaseReport struct {
 	Grants      []string `json:"grants,omitempty"`
 	ServerGrant string   `json:"server_grant,omitempty"`
 	Proofs      []Proof  `json:"proofs,omitempty"`
+	// Refresh is set if a refresh login was given.
+	Refresh *RefreshReport `json:"refresh,omitempty"`
 }
 
 // A TableReport is how one table's changes are noticed.
@@ -145,6 +147,7 @@ func (d DatabaseReport) print(text *strings.Builder) {
 			fmt.Fprintf(text, "    %s\n", d.ServerGrant)
 		}
 	}
+	d.Refresh.print(text)
 	for _, proof := range d.Proofs {
 		fmt.Fprintf(text, "  %s\n", strings.TrimSpace("Proof of "+proof.Source.String()+": "+proof.Note))
 		for _, trial := range proof.Trials {

@@ -88,6 +88,9 @@ func newMeter(now time.Time) meter {
 }
 
 func (m *meter) add(r *Request) {
+	if r.Refresh { // Nobody waited for it. Its time is among the proxy's own costs.
+		return
+	}
 	m.totals.Outcomes[r.Outcome].add(r.Elapsed)
 
 	var saved time.Duration

@@ -50,7 +50,7 @@ func (a *adviceRow) add(r storedRequest) {
 
 func lossOf(r storedRequest) (loss, bool) {
 	k := r.ending()
-	if k.outcome == Hit || k.status != Succeeded || k.observed == AnswerDiffered {
+	if k.outcome == Hit || k.refresh || k.status != Succeeded || k.observed == AnswerDiffered {
 		return loss{}, false
 	}
 	rule, known := rulesByName[k.rule]

@@ -18,16 +18,22 @@ type invalidation struct {
 }
 
 func (s *Site) invalidate(w http.ResponseWriter, r *http.Request) {
+	if body, ok := s.void(w, r); ok {
+		_ = answer(w, http.StatusOK).Encode(body)
+	}
+}
+
+// void invalidates what the request names, or else refuses it.
+func (s *Site) void(w http.ResponseWriter, r *http.Request) (body invalidation, ok bool) {
 	const form = `send {"database": "name", "tables": ["schema.table"]}, or leave tables out for all`
-	var body invalidation
 	if err := decoder(w, r).Decode(&body); err != nil {
 		refuse(w, http.StatusBadRequest, err.Error()+"; "+form)
-		return
+		return body, false
 	}
 	body.Database = strings.TrimSpace(body.Database)
 	if body.Database == "" {
 		refuse(w, http.StatusBadRequest, "no database; "+form)
-		return
+		return body, false
 	}
 	if name, err := tsql.ParseName(body.Database); err == nil && name.IsBare() {
 		body.Database = name.Object
@@ -35,16 +41,16 @@ func (s *Site) invalidate(w http.ResponseWriter, r *http.Request) {
 	// A load job that misspells its database must not be told that all is well.
 	if !s.proxy.Caches(body.Database) {
 		refuse(w, http.StatusNotFound, "result set caching is not on for a database named "+body.Database)
-		return
+		return body, false
 	}
 	if err := s.proxy.Invalidate(body.Database, body.Tables...); errors.Is(err, proxy.ErrNotEverywhere) {
 		refuse(w, http.StatusServiceUnavailable, err.Error()+"; to be sure, send this again, or to each node")
-		return
+		return body, false
 	} else if err != nil {
 		refuse(w, http.StatusUnprocessableEntity, err.Error())
-		return
+		return body, false
 	}
-	_ = answer(w, http.StatusOK).Encode(body)
+	return body, true
 }
 
 type bypassSwitch struct {

@@ -31,6 +31,7 @@ func (s *Site) collect(out chan<- prometheus.Metric) {
 	m.requests(&snapshot)
 	m.cost(&snapshot)
 	m.cache(snapshot.Stats)
+	m.refreshes(status.Refresh)
 	m.counter("audits_total", "Hits that were run again and compared.", float64(status.Audits.Runs), nil)
 	m.counter("audit_differences_total", "Audited hits that were wrong, each of which has dropped a change source.", float64(status.Audits.Differences), nil)
 	for _, tier := range status.Tiers {

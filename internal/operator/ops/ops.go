@@ -48,6 +48,7 @@ func New(server *proxy.Server, options Options) *Site {
 	guarded.Handle("GET /metrics", s.metrics())
 	guarded.HandleFunc("GET /api/status", s.serveStatus)
 	guarded.HandleFunc("GET /api/dashboard", s.serveDashboard)
+	guarded.HandleFunc("POST /api/refresh", s.refresh)
 	guarded.HandleFunc("POST /api/invalidate", s.invalidate)
 	guarded.HandleFunc("POST /api/bypass", s.bypass)
 	if options.Reload != nil {

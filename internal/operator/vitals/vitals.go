@@ -3,9 +3,11 @@
 package vitals
 
 import (
+	"context"
 	"time"
 
 	"github.com/tdscache/tdscache/internal/operator/insights"
+	"github.com/tdscache/tdscache/internal/refresh"
 )
 
 // Source reads one proxy's state.
@@ -14,6 +16,8 @@ type Source struct {
 	Status  func() Status
 	// Tables lists those that queries have read, in no order.
 	Tables func() []Table
+	// Refresh waits until the entries on some invalidated tables are warm. It is nil if refreshing is off.
+	Refresh func(ctx context.Context, database string, tables []string) (refresh.Report, error)
 }
 
 // Status is the proxy's settings and its tiers. Reading it takes no I/O.
@@ -24,6 +28,8 @@ type Status struct {
 	Observe bool    `json:"observe"`
 	Tiers   []Tier  `json:"tiers"`
 	Audits  Audits  `json:"audits"`
+	// Refresh is nil if refreshing is off.
+	Refresh *refresh.Stats `json:"refresh,omitempty"`
 }
 
 // Audits counts the hits that were run again, and those that showed a change source to have missed a write.

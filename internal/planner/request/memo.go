@@ -32,6 +32,9 @@ const (
 
 // Memo is safe for concurrent use. What it returns is shared, and must not be changed.
 type Memo struct {
+	// KeepsSources lets a prepared statement be sent again without its handle. Set it before the first use.
+	KeepsSources bool
+
 	history  *insights.Store
 	analyzed atomic.Uint32
 	requests bounded.Map[*Request]
@@ -100,7 +103,7 @@ func (t *Text) weight() uint32 {
 		if t.unquoted != t.quoted {
 			kept += t.unquoted.size()
 		}
-		return uint32(kept + insights.MaxCommandBytes + len(t.Declarations) + analysisOverhead)
+		return uint32(kept + insights.MaxCommandBytes + len(t.Declarations) + len(t.Source) + analysisOverhead)
 	}
 	if slices.ContainsFunc(t.Steps, func(s commands.Step) bool { return s.Query != nil }) {
 		return uint32(treeFactor*t.size + analysisOverhead)
@@ -136,6 +139,9 @@ func (m *Memo) Text(sql, declarations string) *Text {
 	t := m.texts.Get(key)
 	if t == nil {
 		t = m.analyze(sql, declarations)
+		if m.KeepsSources {
+			t.Source = sql
+		}
 		m.texts.Set(key, t)
 	} else if t.isDigested() {
 		m.texts.Set(key, t) // at its lighter weight

@@ -21,6 +21,8 @@ import (
 type Text struct {
 	*properties
 	History *insights.Statement
+	// Source is the text of a statement with parameters, if the memo KeepsSources.
+	Source string
 
 	// Layout is the text's tsql.Batch.Layout, with lines if it prints.
 	Layout [16]byte

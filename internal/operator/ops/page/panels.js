@@ -29,6 +29,7 @@ function notices({ status, recent }) {
     [status.audits.differences, "bad", `${counted(status.audits.differences, "audited hit")} differed from the backend's answer, and a change source was dropped: see the tables below, and the log.`],
     [!history.durable, "miss", "History is kept in memory only: see the log."],
     [history.rows_dropped, "miss", `History has dropped ${counted(history.rows_dropped, "request")}.`],
+    [status.refresh?.problem, "miss", `The last refresh did not warm its entry: ${status.refresh?.problem}`],
     [recent.problem, "bad", recent.problem],
   ];
   fill("notices", ...all.filter(([applies]) => applies).map(([, tone, text]) => h("p", `notice ${tone}`, text)));
@@ -37,7 +38,7 @@ function notices({ status, recent }) {
 export function figures({ status }, { total, minutes }) {
   const figure = (tone, name, value, note) => h("div", `card ${tone}`, h("dt", "", name), h("dd", "", value), h("dd", "", note));
   const { hit, miss, not_applicable } = status.requests;
-  const { observed } = status;
+  const { observed, refresh } = status;
   const hits = observed?.hits ?? hit;
   const cacheable = hits + miss;
   const saved = (observed ?? status).backend_time_saved_ms;
@@ -49,7 +50,9 @@ export function figures({ status }, { total, minutes }) {
     figure("", observed ? "Backend time at stake, net" : "Backend time saved, net", time(saved - cost.time_ms),
       `${time(saved)} by hits, less ${time(cost.time_ms)} for the proxy's ${counted(cost.requests, "request")}`),
     figure("", "Median hit", duration(total.hit.median), total.miss.n ? `a miss ${duration(total.miss.median)}, over ${minutes} min` : `over ${minutes} min`),
-    figure("", "Requests", count(all), `${count(all - cacheable)} not cacheable`));
+    figure("", "Requests", count(all), `${count(all - cacheable)} not cacheable`),
+    ...(refresh ? [figure("", "Refreshes", count(refresh.stored),
+      `${count(refresh.used)} used, for ${time(refresh.backend_time_ms)} of backend time; ${count(refresh.watched)} watched`)] : []));
 }
 
 function queries(data) {
