@@ -91,10 +91,18 @@ func python(module string, args ...string) client {
 	return func(t *testing.T, p plan) string {
 		python := testbed.Tool(t, "/usr/bin/python3")
 		need(t, "Python has no "+module, python, "-c", "import "+module)
-		if module == "pyodbc" {
+		if module == "pyodbc" && p.ODBCDriver == "" {
 			need(t, "ODBC has no FreeTDS driver", python, "-c", "import pyodbc; assert 'FreeTDS' in pyodbc.drivers()")
 		}
 		return script(t, p, python, append([]string{"-X", "utf8", "clients/python.py", module}, args...)...)
+	}
+}
+
+// odbc18 is pyodbc on Microsoft's driver.
+func odbc18(args ...string) client {
+	return func(t *testing.T, p plan) string {
+		p.ODBCDriver = microsoftDriver(t, "TDSCACHE_TEST_ODBC")
+		return python("pyodbc", args...)(t, p)
 	}
 }
 

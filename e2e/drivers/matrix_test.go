@@ -34,6 +34,9 @@ var drivers = []driver{
 	{name: "pymssql", run: python("pymssql")},
 	{name: "python-tds", run: python("pytds")},
 	{name: "python-tds MARS", run: python("pytds", "mars"), mars: true},
+	{name: "JDBC", run: jdbc(), tls: true},
+	{name: "ODBC 18", run: odbc18(), tls: true},
+	{name: "ODBC 18 MARS", run: odbc18("mars"), tls: true, mars: true},
 }
 
 func TestMissHitWriteMiss(t *testing.T) { runMatrix(t, "fabric", drivers) }
@@ -42,6 +45,7 @@ func TestMissHitWriteMiss(t *testing.T) { runMatrix(t, "fabric", drivers) }
 func TestDefaultConnectionsHitUnderExtendedRules(t *testing.T) {
 	runMatrix(t, "extended", []driver{
 		{name: "pyodbc", run: python("pyodbc", "defaults")},
+		{name: "ODBC 18", run: odbc18("defaults"), tls: true},
 		{name: "pymssql", run: python("pymssql", "defaults")},
 		{name: "python-tds", run: python("pytds", "defaults")},
 	})

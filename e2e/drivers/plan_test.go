@@ -17,6 +17,8 @@ type plan struct {
 	Port                     int
 	User, Password, Database string
 	Encrypt                  bool
+	// ODBCDriver is the name or path of Microsoft's driver. Without it, pyodbc uses FreeTDS.
+	ODBCDriver string
 
 	Steps     []step
 	Separator string

@@ -12,8 +12,12 @@ def connect():
     if driver == "pyodbc":
         import pyodbc
         password = plan["Password"].replace("}", "}}")
+        server = f"Driver=FreeTDS;Server={plan['Host']};Port={plan['Port']}"
+        if plan["ODBCDriver"]:
+            server = (f"Driver={{{plan['ODBCDriver']}}};Server={plan['Host']},{plan['Port']};"
+                      f"Encrypt={'yes' if plan['Encrypt'] else 'no'};TrustServerCertificate=yes")
         return pyodbc.connect(
-            f"Driver=FreeTDS;Server={plan['Host']};Port={plan['Port']};Database={plan['Database']};"
+            f"{server};Database={plan['Database']};"
             f"UID={plan['User']};PWD={{{password}}};MARS_Connection={'Yes' if mars else 'No'}",
             autocommit=autocommit)
     if driver == "pymssql":
