@@ -42,6 +42,10 @@ func newClient(address string) (redis.UniversalClient, error) {
 	case cluster:
 		if o, err := redis.ParseClusterURL(u.String()); err == nil {
 			o.ContextTimeoutEnabled, o.MaxRetries, o.DialerRetries = true, -1, 1
+			// A master that falls silent sends no redirect, so its successor is found only by asking for the
+			// map of slots again. The library may ask the silent one first, with no limit but these.
+			o.ClusterStateReloadInterval = beat
+			o.DialTimeout, o.ReadTimeout, o.WriteTimeout = callTimeout, callTimeout, callTimeout
 			return redis.NewClusterClient(o), nil
 		}
 	default:
