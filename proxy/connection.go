@@ -56,7 +56,7 @@ func (s *Server) newConnection(l *login.Session, accepted invalidation.Moment) *
 	if fingerprint, decisive := l.Fingerprint(); decisive {
 		c.state.LoggedIn(fingerprint, accepted)
 	}
-	if s.config.HitMessage {
+	if s.config.HitMessage && !l.FailsOnMessages {
 		c.hitInfo = tds.Message{State: 1, Text: "Result set cache was used"}.Append(nil, l.Dialect)
 	}
 	return c

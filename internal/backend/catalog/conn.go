@@ -79,7 +79,13 @@ func (s *sockets) close() {
 	}
 }
 
+// connect logs in to the backend or to its failover partner.
 func connect(ctx context.Context, backend dsn.Backend, database string) (*conn, error) {
+	logIn := func(ctx context.Context, server dsn.Backend) (*conn, error) { return connectTo(ctx, server, database) }
+	return dsn.Reach(ctx, backend, logIn, func(late *conn) { late.hangUp() })
+}
+
+func connectTo(ctx context.Context, backend dsn.Backend, database string) (*conn, error) {
 	connector, err := backend.Connector(database)
 	if err != nil {
 		return nil, err
@@ -100,7 +106,7 @@ func connect(ctx context.Context, backend dsn.Backend, database string) (*conn, 
 	}
 	if err != nil {
 		dialer.close()
-		return nil, fmt.Errorf("the monitor cannot log in to %s: %w", backend, cmp.Or(ctx.Err(), err))
+		return nil, fmt.Errorf("the monitor cannot log in to %s: %w", backend, cmp.Or(ctx.Err(), dsn.ExplainTLS(err)))
 	}
 	return c, nil
 }

@@ -9,6 +9,7 @@ import (
 	"maps"
 	"net"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -21,36 +22,59 @@ import (
 const (
 	browserPort    = 1434
 	browserTimeout = 3 * time.Second
+	// addressHeadStart is the least that RFC 8305 recommends between two addresses of a host.
+	addressHeadStart = 100 * time.Millisecond
 	// askForInstance is CLNT_UCAST_INST in [MC-SQLR] 2.2.3.
 	askForInstance = "\x04"
 )
 
 var browserTCPPort = regexp.MustCompile(`;tcp;(\d+);`)
 
-// Dial opens a TCP connection to the backend. A named instance's port is asked of SQL Server
-// Browser each time, because it may change when the instance restarts.
-func (b Backend) Dial(ctx context.Context) (net.Conn, error) { return b.dial(ctx, browserPort) }
+// Dial opens a TCP connection to whichever of the host's addresses answers. The listener of an
+// availability group has one in each subnet, and all but the primary's are silent.
+func (b Backend) Dial(ctx context.Context) (net.Conn, error) {
+	addresses, err := net.DefaultResolver.LookupIPAddr(ctx, b.Config.Host)
+	if err != nil {
+		return nil, err
+	}
+	hosts := make([]string, len(addresses))
+	for i, address := range addresses {
+		hosts[i] = address.String()
+	}
+	return b.dialAny(ctx, hosts, browserPort)
+}
 
-func (b Backend) dial(ctx context.Context, browser uint64) (net.Conn, error) {
+func (b Backend) dialAny(ctx context.Context, addresses []string, browser uint64) (net.Conn, error) {
+	if last, known := b.answered.addresses.Load(b.Config.Host); known {
+		if i := slices.Index(addresses, last.(string)); i > 0 {
+			addresses[0], addresses[i] = addresses[i], addresses[0]
+		}
+	}
+	dial := func(ctx context.Context, address string) (net.Conn, error) { return b.dial(ctx, address, browser) }
+	conn, address, err := first(ctx, addresses, addressHeadStart, dial, func(late net.Conn) { late.Close() })
+	if err == nil && len(addresses) > 1 {
+		b.answered.addresses.Store(b.Config.Host, address)
+	}
+	return conn, err
+}
+
+// dial asks SQL Server Browser for a named instance's port each time, because it may change when the instance restarts.
+func (b Backend) dial(ctx context.Context, address string, browser uint64) (net.Conn, error) {
 	port := cmp.Or(b.Config.Port, DefaultPort)
 	if b.needsBrowser() {
 		var err error
-		if port, err = b.instancePort(ctx, browser); err != nil {
-			return nil, fmt.Errorf("SQL Server Browser gave no port for %s (name the port instead): %w", b, err)
+		if port, err = b.instancePort(ctx, hostPort(address, browser)); err != nil {
+			return nil, fmt.Errorf("SQL Server Browser gave no port (name the port instead): %w", err)
 		}
 	}
 	dialer := net.Dialer{Timeout: max(b.Config.DialTimeout, 0), KeepAlive: b.Config.KeepAlive}
-	conn, err := dialer.DialContext(ctx, "tcp", b.address(port))
-	if err != nil {
-		return nil, fmt.Errorf("cannot reach %s: %w", b, err)
-	}
-	return conn, nil
+	return dialer.DialContext(ctx, "tcp", hostPort(address, port))
 }
 
-func (b Backend) instancePort(ctx context.Context, browser uint64) (uint64, error) {
+func (b Backend) instancePort(ctx context.Context, browser string) (uint64, error) {
 	ctx, cancel := context.WithTimeout(ctx, browserTimeout)
 	defer cancel()
-	conn, err := new(net.Dialer).DialContext(ctx, "udp", b.address(browser))
+	conn, err := new(net.Dialer).DialContext(ctx, "udp", browser)
 	if err != nil {
 		return 0, err
 	}

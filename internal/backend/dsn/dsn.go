@@ -27,17 +27,20 @@ type Backend struct {
 	Config msdsn.Config
 	// EncryptStated says that the connection string named encrypt itself.
 	EncryptStated bool
+
+	answered  *answered
+	isPartner bool
 }
 
 // Parse reads a connection string in URL or ADO form. Its errors never quote a value, because a
-// mistyped string may hold part of the password anywhere.
+// mistyped string may hold part of the password anywhere. The option tlssha1 takes effect here, for the whole process.
 func Parse(text string) (Backend, error) {
 	config, err := parse(strings.TrimSpace(strings.TrimPrefix(text, "\ufeff")))
 	if err != nil {
 		return Backend{}, fmt.Errorf("backend connection string: %w", err)
 	}
 	_, stated := config.Parameters[msdsn.Encrypt]
-	return Backend{Config: config, EncryptStated: stated}, nil
+	return Backend{Config: config, EncryptStated: stated, answered: new(answered)}, nil
 }
 
 // String returns host:port or host\instance.
@@ -45,7 +48,7 @@ func (b Backend) String() string {
 	if b.needsBrowser() {
 		return b.Config.Host + `\` + b.Config.Instance
 	}
-	return b.address(cmp.Or(b.Config.Port, DefaultPort))
+	return hostPort(b.Config.Host, cmp.Or(b.Config.Port, DefaultPort))
 }
 
 // LogValue keeps the password out of structured logs.
@@ -53,8 +56,8 @@ func (b Backend) LogValue() slog.Value { return slog.StringValue(b.String()) }
 
 func (b Backend) needsBrowser() bool { return b.Config.Instance != "" && b.Config.Port == 0 }
 
-func (b Backend) address(port uint64) string {
-	return net.JoinHostPort(b.Config.Host, strconv.FormatUint(port, 10))
+func hostPort(host string, port uint64) string {
+	return net.JoinHostPort(host, strconv.FormatUint(port, 10))
 }
 
 var (
@@ -76,7 +79,10 @@ func parse(text string) (msdsn.Config, error) {
 		return msdsn.Config{}, withoutValues(err)
 	}
 	config.Host = strings.Trim(config.Host, "[] ")
-	return config, checkValues(config)
+	if err := cmp.Or(checkValues(config), readPartner(&config)); err != nil {
+		return msdsn.Config{}, err
+	}
+	return config, applySHA1Option(config.Parameters[sha1Option])
 }
 
 // checkForm refuses what msdsn would misread without complaint.
@@ -140,16 +146,20 @@ func checkValues(config msdsn.Config) error {
 			return errors.New("a separator is missing before the password")
 		}
 	}
-	_, notAddress := netip.ParseAddr(config.Host)
 	switch server := config.Parameters[msdsn.Server]; {
 	case server == "" || strings.HasPrefix(server, `\`):
 		return errors.New("it names no server; " + forms)
 	case cmp.Or(config.Parameters[msdsn.Protocol], "tcp") != "tcp":
 		return errors.New("only TCP is supported")
-	case notAddress != nil && !hostCharacters.MatchString(config.Host):
+	case !isHost(config.Host):
 		return errors.New("the server is not a host name or address (only TCP is supported); " + forms)
 	}
 	return nil
+}
+
+func isHost(text string) bool {
+	_, notAddress := netip.ParseAddr(text)
+	return notAddress == nil || hostCharacters.MatchString(text)
 }
 
 // withoutValues cuts one of msdsn's messages before the first value that it quotes.

@@ -45,25 +45,28 @@ func TestRefusalsNameTheCauseAndNotThePassword(t *testing.T) {
 	for text, cause := range map[string]string{
 		" ":                       "empty",
 		"postgres://sa:secret@db": `unknown scheme "postgres"`,
-		"jdbc:sqlserver://db;user=sa;password=secret":   "JDBC",
-		"odbc:server=db;uid=sa;pwd=secret":              "ODBC",
-		"sa:secret@db:1433":                             "key=value",
-		"sqlserver://sa:secret@":                        "no server",
-		"sqlserver://sa:secret#1@db":                    "%23",
-		"sqlserver://sa:1/secret@db":                    "%2F",
-		"sqlserver://sa:1?secret@db":                    "%3F",
-		"sqlserver://sa:secret@db?database=d;encrypt=1": "separated by &",
-		"sqlserver://sa:secret@db:99999":                "invalid tcp port",
-		"sqlserver://sa:secret@db?certificate=none.pem": "cannot read certificate",
-		"User ID=sa;Password=secret":                    "no server",
-		"Server=db;Password='a;secret'":                 "single quotes",
-		"Server=db;Password={a;secret}":                 "braces",
-		"Server=db;Password=a;secret":                   "double quotes",
-		`Server=db;Password=a"secret;Database=d`:        "double quotes",
-		"Server=db;Encrypt=true Password=secret":        "invalid encrypt",
-		"Server=db;User ID=sa Password=secret":          "separator",
-		"Server=db:1433;Password=secret":                "host,1433",
-		`Server=np:\\db\pipe\sql\query;Password=secret`: "only TCP",
+		"jdbc:sqlserver://db;user=sa;password=secret":       "JDBC",
+		"odbc:server=db;uid=sa;pwd=secret":                  "ODBC",
+		"sa:secret@db:1433":                                 "key=value",
+		"sqlserver://sa:secret@":                            "no server",
+		"sqlserver://sa:secret#1@db":                        "%23",
+		"sqlserver://sa:1/secret@db":                        "%2F",
+		"sqlserver://sa:1?secret@db":                        "%3F",
+		"sqlserver://sa:secret@db?database=d;encrypt=1":     "separated by &",
+		"sqlserver://sa:secret@db:99999":                    "invalid tcp port",
+		"sqlserver://sa:secret@db?certificate=none.pem":     "cannot read certificate",
+		"User ID=sa;Password=secret":                        "no server",
+		"Server=db;Password='a;secret'":                     "single quotes",
+		"Server=db;Password={a;secret}":                     "braces",
+		"Server=db;Password=a;secret":                       "double quotes",
+		`Server=db;Password=a"secret;Database=d`:            "double quotes",
+		"Server=db;Encrypt=true Password=secret":            "invalid encrypt",
+		"Server=db;User ID=sa Password=secret":              "separator",
+		"Server=db;Password=secret;Failover Partner=b:1433": "failover partner",
+		"Server=db;Password=secret;Failover Partner=b,x":    "failover partner",
+		"Server=db;tlssha1=secret":                          "true or false",
+		"Server=db:1433;Password=secret":                    "host,1433",
+		`Server=np:\\db\pipe\sql\query;Password=secret`:     "only TCP",
 	} {
 		if _, err := Parse(text); err == nil || !strings.Contains(err.Error(), cause) || strings.Contains(err.Error(), "secret") {
 			t.Errorf("%s: error = %v, want %q", text, err, cause)
@@ -118,12 +121,12 @@ func TestDialAsksTheBrowserForAnInstance(t *testing.T) {
 			_, _ = browser.WriteTo([]byte(reply), from)
 		}
 	}()
-	conn, err := mustParse(t, `Server=127.0.0.1\Express`).dial(t.Context(), port(browser.LocalAddr()))
+	conn, err := mustParse(t, `Server=127.0.0.1\Express`).dial(t.Context(), "127.0.0.1", port(browser.LocalAddr()))
 	if err != nil || conn.RemoteAddr().String() != server.Addr().String() {
 		t.Fatalf("dial: %v", err)
 	}
 	_ = conn.Close()
-	_, err = mustParse(t, `Server=127.0.0.1\Pipes`).dial(t.Context(), port(browser.LocalAddr()))
+	_, err = mustParse(t, `Server=127.0.0.1\Pipes`).dial(t.Context(), "127.0.0.1", port(browser.LocalAddr()))
 	if err == nil || !strings.Contains(err.Error(), "does not listen on TCP") {
 		t.Errorf("error = %v", err)
 	}

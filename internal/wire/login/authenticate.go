@@ -26,7 +26,7 @@ type answer struct {
 // server's reply, so it never learns an address that would take it around the proxy.
 func (a *attempt) authenticate() (*Session, error) {
 	for followed := 0; ; followed++ {
-		last, err := a.exchangeCredentials()
+		last, err := a.logInToEither()
 		if err != nil {
 			return nil, a.fail(err)
 		}
@@ -49,7 +49,7 @@ func (a *attempt) exchangeCredentials() (answer, error) {
 	for range maxRounds {
 		reply, err := a.ask(kind, payload)
 		if err != nil {
-			return reply, fmt.Errorf("logging in to the backend %s: %w", a.backend.target, err)
+			return reply, outageIfCutOff(fmt.Errorf("logging in to the backend %s: %w", a.backend.target, err))
 		}
 		wantsToken := reply.has(tds.TokenFedAuthInfo)
 		decided := reply.LoginAck != nil || reply.Err() != nil
@@ -69,7 +69,7 @@ func (a *attempt) exchangeCredentials() (answer, error) {
 
 func (a *attempt) loginFor(h *hop) tds.Login7 {
 	login := a.login
-	login.Server = h.serverName()
+	login.Server, login.PacketSize = h.serverName(), a.packetSize()
 	// A client that is allowed to remember addresses would keep the proxy's past a change of DNS.
 	login.Features = login.Features.Without(tds.FeatureDNSCaching)
 	if login.Version == tds.Version80 && !h.strict() {
@@ -137,7 +137,7 @@ func (a *attempt) follow(route tds.Route) error {
 	if a.login.Integrated() {
 		return fmt.Errorf("the backend redirects to %s, and a Windows login cannot be repeated there; use a SQL login, or put a proxy in front of that server", route.Host)
 	}
-	next, err := a.connect(redirected(a.Backend, route))
+	next, err := a.connect(a.Backend.At(route.Host, uint64(route.Port)))
 	if err != nil {
 		return err
 	}

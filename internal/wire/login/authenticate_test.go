@@ -56,8 +56,8 @@ func TestBackendThatHangsUp(t *testing.T) {
 		"after LOGIN7":    {tdstest.ReadLogin(tdstest.Offer{Encryption: loginOnly}), tdstest.HangUp()},
 	} {
 		t.Run(name, func(t *testing.T) {
-			backend := tdstest.Serve(t, script...)
-			newFront(t, backend.Addr()).refused(tdstest.Options{Encryption: full}, "the backend "+backend.Addr())
+			backend := tdstest.ServeAll(t, script...)
+			newFront(t, backend.Addr(), impatient).refused(tdstest.Options{Encryption: full}, "the backend "+backend.Addr())
 		})
 	}
 }

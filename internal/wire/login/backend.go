@@ -2,12 +2,9 @@ package login
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
-	"strings"
-	"time"
 
 	"github.com/microsoft/go-mssqldb/msdsn"
 
@@ -16,12 +13,10 @@ import (
 	"github.com/tdscache/tdscache/tds"
 )
 
-// connectTimeout is below the 15 seconds that drivers wait, so that they get our error and not their own.
-const connectTimeout = 10 * time.Second
-
 // hop is a connection to the backend, or to where it redirects, ready for LOGIN7.
 type hop struct {
 	Leg
+	socket   net.Conn // beneath TLS
 	target   dsn.Backend
 	prelogin tds.Prelogin // its reply
 	release  func() bool
@@ -44,20 +39,25 @@ func (h *hop) serverName() string {
 	return h.target.Config.Host
 }
 
-func (a *attempt) connect(target dsn.Backend) (*hop, error) {
-	ctx, cancel := context.WithTimeout(a.ctx, min(connectTimeout, time.Until(a.deadline)*3/4))
-	defer cancel()
+// greeting is what a client's login needs of the backend's PRELOGIN.
+type greeting struct {
+	prelogin tds.Prelogin // the client's
+	asked    tds.Encryption
+}
+
+func (a *attempt) greeting() greeting { return greeting{a.prelogin, a.backendEncryption()} }
+
+// open takes a connection to one server as far as LOGIN7.
+func (g greeting) open(ctx context.Context, target dsn.Backend) (*hop, error) {
 	conn, err := target.Dial(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("cannot reach the backend %s: %w", target, err)
+		return nil, outageError{fmt.Errorf("cannot reach the backend %s: %w", target, err)}
 	}
-	h := &hop{Leg: newLeg(socket.Direct(conn)), target: target, release: context.AfterFunc(a.ctx, func() { conn.Close() })}
-	deadline, _ := ctx.Deadline()
-	if err = conn.SetDeadline(deadline); err == nil {
-		err = a.greet(h)
-	}
-	if err == nil {
-		err = conn.SetDeadline(a.deadline)
+	h := &hop{Leg: newLeg(socket.Direct(conn)), socket: conn, target: target}
+	h.release = context.AfterFunc(ctx, func() { conn.Close() })
+	err = g.exchange(h)
+	if !h.release() {
+		err = outageError{errors.New("it takes connections and does not answer")}
 	}
 	if err != nil {
 		h.close()
@@ -66,31 +66,37 @@ func (a *attempt) connect(target dsn.Backend) (*hop, error) {
 	return h, nil
 }
 
-// greet exchanges PRELOGIN and sets up TLS.
-func (a *attempt) greet(h *hop) error {
+// adopt puts a connection under the login's time limit, and closes it if the proxy shuts down meanwhile.
+func (a *attempt) adopt(h *hop) error {
+	h.release = context.AfterFunc(a.ctx, func() { h.socket.Close() })
+	return h.socket.SetDeadline(a.deadline)
+}
+
+// exchange sends PRELOGIN and sets up TLS.
+func (g greeting) exchange(h *hop) error {
 	if h.strict() {
+		// Here TLS comes first, so a balancer that has no server behind it hangs up on the handshake.
 		if err := h.secure(tds.ClientStrictTLS(h.Conn, h.target.Config.TLSConfig)); err != nil {
-			return err
+			return outageIfCutOff(err)
 		}
 	}
-	asked := a.backendEncryption()
 	// The instance that the client named, if any, was the proxy's.
-	prelogin := a.prelogin.With(tds.PreloginEncryption, byte(asked)).With(tds.PreloginInstance, 0)
+	prelogin := g.prelogin.With(tds.PreloginEncryption, byte(g.asked)).With(tds.PreloginInstance, 0)
 	if err := h.send(tds.PacketPrelogin, 0, prelogin.Append(nil)); err != nil {
-		return err
+		return outageIfCutOff(err)
 	}
 	_, payload, err := h.receive()
 	if err == nil {
 		h.prelogin, err = tds.ParsePrelogin(payload)
 	}
 	if err != nil {
-		return fmt.Errorf("no valid PRELOGIN reply: %w", err)
+		return outageIfCutOff(fmt.Errorf("no valid PRELOGIN reply: %w", err))
 	}
 	if h.strict() {
 		return nil
 	}
-	mode, err := tds.AgreedEncryption(asked, h.prelogin.Encryption())
-	if err != nil && !a.Backend.EncryptStated {
+	mode, err := tds.AgreedEncryption(g.asked, h.prelogin.Encryption())
+	if err != nil && !h.target.EncryptStated {
 		return errors.New("the client asked for encryption and the backend offers none; add encrypt=disable to --backend to allow that")
 	}
 	if err != nil {
@@ -101,7 +107,7 @@ func (a *attempt) greet(h *hop) error {
 
 func (h *hop) secure(conn net.Conn, err error) error {
 	if err != nil {
-		return fmt.Errorf("TLS: %w", err)
+		return dsn.ExplainTLS(err)
 	}
 	h.Conn = conn
 	h.Reader.Reset(conn)
@@ -117,21 +123,4 @@ func (a *attempt) backendEncryption() tds.Encryption {
 		return tds.EncryptOff
 	}
 	return tds.EncryptOn
-}
-
-// redirected is the backend as a route names it.
-func redirected(from dsn.Backend, route tds.Route) dsn.Backend {
-	to := from
-	to.Config.Host, to.Config.Instance, _ = strings.Cut(route.Host, `\`)
-	to.Config.Port = uint64(route.Port)
-	if from.Config.TLSConfig != nil && !from.Config.HostInCertificateProvided {
-		to.Config.TLSConfig = withServerName(from.Config.TLSConfig, to.Config.Host)
-	}
-	return to
-}
-
-func withServerName(config *tls.Config, name string) *tls.Config {
-	config = config.Clone()
-	config.ServerName = name
-	return config
 }

@@ -13,36 +13,56 @@ import (
 var ownPrelogin = tds.Prelogin{}.With(tds.PreloginVersion, 16, 0, 0, 0, 0, 0).With(tds.PreloginEncryption, 0).
 	With(tds.PreloginInstance, 0).With(tds.PreloginThreadID).With(tds.PreloginMARS, 0)
 
-func (a *attempt) readPrelogin(conn net.Conn) (strict bool, err error) {
+// readFirst reads the client's first message, which is PRELOGIN or LOGIN7.
+func (a *attempt) readFirst(conn net.Conn) (first tds.PacketType, strict bool, err error) {
 	if conn, strict, err = tds.SniffStrict(conn); err != nil {
-		return false, err
+		return 0, false, err
 	}
 	if strict {
 		if conn, err = tds.ServerStrictTLS(conn, a.TLS); err != nil {
-			return true, fmt.Errorf("TLS with the client: %w", err)
+			return 0, true, fmt.Errorf("TLS with the client: %w", err)
 		}
 	}
-	a.client = newLeg(conn)
+	a.client, a.encrypted = newLeg(conn), strict
 	header, payload, err := a.client.receive()
 	switch {
 	case err != nil:
-		return strict, fmt.Errorf("reading PRELOGIN: %w", err)
 	case header.Type == tds.PacketLogin7:
-		a.login, _ = tds.ParseLogin7(payload) // only for the width of the error's fields
-		return strict, a.fail(errors.New("a client that sends no PRELOGIN (TDS 7.0) is not supported; use TDS 7.1 or later"))
+		if a.login, err = tds.ParseLogin7(payload); err != nil {
+			return 0, strict, a.fail(fmt.Errorf("reading LOGIN7: %w", err))
+		}
 	case header.Type != tds.PacketPrelogin || len(payload) > tds.DefaultPacketSize:
-		return strict, fmt.Errorf("expected PRELOGIN, got a %s message of %d bytes", header.Type, len(payload))
+		return 0, strict, fmt.Errorf("expected PRELOGIN, got a %s message of %d bytes", header.Type, len(payload))
+	default:
+		a.prelogin, err = tds.ParsePrelogin(payload)
 	}
-	if a.prelogin, err = tds.ParsePrelogin(payload); err != nil {
-		return strict, fmt.Errorf("reading PRELOGIN: %w", err)
+	if err != nil {
+		return 0, strict, fmt.Errorf("reading PRELOGIN: %w", err)
 	}
-	return strict, nil
+	return header.Type, strict, nil
+}
+
+// relayWithoutPrelogin serves a client that opens with LOGIN7, as jTDS does unless it is asked for TLS.
+func (a *attempt) relayWithoutPrelogin(refusal error) (*Session, error) {
+	switch {
+	case refusal != nil:
+	case a.login.Version == tds.Version70:
+		refusal = errors.New("TDS 7.0 is not supported; use TDS 7.1 or later, which jTDS calls tds=8.0")
+	case a.RequireTLS && !a.encrypted:
+		refusal = errors.New("the proxy requires encryption (--require-tls), and the client offers none; with jTDS, add ssl=require")
+	default:
+		a.prelogin = ownPrelogin
+		a.backend, refusal = a.connect(a.Backend)
+	}
+	if refusal != nil {
+		return nil, a.fail(refusal)
+	}
+	return a.authenticate()
 }
 
 // negotiate settles the client's leg. The mode is what follows PRELOGIN.
 func (a *attempt) negotiate(strict bool) (answer tds.Encryption, mode tds.TLSMode, err error) {
 	if strict {
-		a.encrypted = true
 		return tds.EncryptNotSupported, tds.TLSNone, nil
 	}
 	policy := tds.EncryptOff

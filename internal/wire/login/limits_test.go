@@ -41,10 +41,10 @@ func expectError(t *testing.T, conn net.Conn, version tds.Version, want string) 
 	}
 }
 
-func TestClientWithoutPreloginIsToldWhy(t *testing.T) {
+func TestTDS70IsToldWhy(t *testing.T) {
 	f := newFront(t, tdstest.ServeInOrder(t).Addr())
 	conn := f.send(message(tds.PacketLogin7, tdstest.Options{Version: tds.Version70}.Login().Append(nil)))
-	expectError(t, conn, tds.Version70, "no PRELOGIN")
+	expectError(t, conn, tds.Version70, "tds=8.0")
 }
 
 func TestStrangersNeverReachTheBackend(t *testing.T) {

@@ -81,6 +81,8 @@ type Session struct {
 	Wire []byte
 	// Options would give another login the same Wire.
 	Options Options
+	// FailsOnMessages says that the client may take an informational message for an error.
+	FailsOnMessages bool
 	// Uncacheable says why nothing may be cached on this connection, if so.
 	Uncacheable string
 
@@ -134,10 +136,13 @@ func (r *Relay) run(ctx context.Context, client net.Conn, refusal error) (*Sessi
 	return session, a.setDeadline(time.Time{})
 }
 
-func (a *attempt) relay(client net.Conn, refusal error) (*Session, error) {
-	strict, err := a.readPrelogin(client)
+func (a *attempt) relay(client *allowance, refusal error) (*Session, error) {
+	first, strict, err := a.readFirst(client)
 	if err != nil {
 		return nil, err
+	}
+	if first == tds.PacketLogin7 {
+		return a.relayWithoutPrelogin(refusal)
 	}
 	answer, mode, err := a.negotiate(strict)
 	if err != nil {
@@ -146,13 +151,19 @@ func (a *attempt) relay(client net.Conn, refusal error) (*Session, error) {
 	if refusal == nil {
 		a.backend, refusal = a.connect(a.Backend)
 	}
-	if err := a.answerPrelogin(answer, mode); err != nil {
-		return nil, err
+	unread, waited := client.left, time.Since(a.began)
+	if err = a.answerPrelogin(answer, mode); err == nil {
+		err = a.readLogin()
 	}
-	if err := a.readLogin(); err != nil {
+	switch {
+	case err != nil && refusal != nil:
+		return nil, fmt.Errorf("%w (and the client did not wait to be told)", refusal)
+	case err != nil && client.left == unread && !errors.Is(err, os.ErrDeadlineExceeded):
+		// It has not seen our certificate, so that is not to blame.
+		return nil, fmt.Errorf("the client hung up after PRELOGIN, which took %v with the backend", waited.Round(time.Millisecond))
+	case err != nil:
 		return nil, err
-	}
-	if refusal != nil {
+	case refusal != nil:
 		return nil, a.fail(refusal)
 	}
 	return a.authenticate()
@@ -165,6 +176,9 @@ func (a *attempt) fail(cause error) error {
 	}
 	dialect := tds.Dialect{Version: a.login.Version}
 	message := tds.Message{IsError: true, Number: ErrorNumber, State: 1, Class: 20, Text: "tdscache: " + cause.Error(), Server: "tdscache"}
+	if isOutage(cause) {
+		message.Number = unavailableNumber
+	}
 	reply := tds.Done{Status: tds.DoneError}.Append(message.Append(nil, dialect), dialect)
 	// The time limit may be the very cause.
 	_ = a.client.Conn.SetWriteDeadline(time.Now().Add(time.Second))

@@ -19,12 +19,12 @@ func (a *attempt) conclude(last answer) (*Session, error) {
 		MARS:    a.prelogin.MARS() && a.backend.prelogin.MARS(),
 		Dialect: last.Dialect, SPID: last.spid,
 		// Babelfish announces the packet size only where it differs from the one asked for.
-		PacketSize: int(a.login.PacketSize),
+		PacketSize: int(a.packetSize()),
 		User:       a.login.User, App: a.login.App, Host: a.login.Host,
 		NamedDatabase: a.login.Database != "", Began: a.began,
 		Wire:        a.wire(last),
 		Options:     optionsOf(a.login),
-		Uncacheable: a.uncacheable(last),
+		Uncacheable: a.uncacheable(last), FailsOnMessages: a.failsOnMessages(),
 	}
 	if _, _, federated := a.login.Features.FedAuth(); federated || a.login.Integrated() {
 		s.User = ""
@@ -41,7 +41,7 @@ func (a *attempt) conclude(last answer) (*Session, error) {
 	}
 	s.fingerprint = a.fingerprint(s, last)
 	a.backend.release()
-	return s, a.client.send(tds.PacketReply, last.spid, withoutMirror(last))
+	return s, a.client.send(tds.PacketReply, last.spid, a.withPacketSize(withoutMirror(last), last))
 }
 
 // withoutMirror drops the name of a mirroring partner, to which a client would fail over by itself.
