@@ -49,7 +49,6 @@ func (ch *channel) updateSession(j *job, reply *summary, cancelled, wroteAfterAl
 
 // applyChanges takes in what any reply says of the session.
 func (c *connection) applyChanges(reply *summary) {
-	c.state.Lost = c.state.Lost || reply.lost
 	for _, change := range reply.changes {
 		c.state.Apply(change)
 		if change.Type == tds.EnvDatabase {
@@ -57,6 +56,9 @@ func (c *connection) applyChanges(reply *summary) {
 		} else if size, err := change.PacketSize(); change.Type == tds.EnvPacketSize && err == nil {
 			c.packetSize.Store(int32(size))
 		}
+	}
+	if reply.lost {
+		c.state.Lose()
 	}
 }
 
@@ -74,7 +76,7 @@ func (c *connection) noteRan(j *job, reply *summary, cancelled, mayWrite bool) {
 	}
 	for _, call := range j.Calls {
 		c.state.Ran(session.Outcome{
-			Effect: &call.Text.Effect, Lasting: call.Kind == request.Batch, Failed: reply.failed || cancelled,
+			Effect: &call.Text.Effect, Lasting: call.Kind == request.Batch, Failed: reply.failed || reply.lost || cancelled,
 			Harmless: effects.Harmless, ClearsContext: effects.ClearsContext, MayRunCode: effects.MayRunCode,
 			// Where a function can write, a transaction that has run unexamined code may have written.
 			MayWrite: mayWrite || effects.MayRunCode && traits.FunctionsWrite, Unannounced: traits.UnannouncedTransactions,
@@ -83,6 +85,7 @@ func (c *connection) noteRan(j *job, reply *summary, cancelled, mayWrite bool) {
 		})
 	}
 	c.noteHandles(j, reply)
+	c.noteCursors(j, reply)
 	c.status = c.status.after(j)
 	c.endWriteIfDone()
 }

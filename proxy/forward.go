@@ -24,6 +24,7 @@ func (ch *channel) prepareForward(j *job) error {
 	}
 	ch.leaveEndedTransaction(j)
 	j.setUp = setUpOf(j)
+	ch.reply.cursor.Store(ch.cursorUseOf(j))
 	ch.noteForwarded(j)
 	if j.fill != nil {
 		j.fill.Start()

@@ -211,10 +211,19 @@ var resetAck = tds.EnvChange{Type: tds.EnvResetAck}.Append(nil)
 
 // beginJob finds the request's texts, and answers it if it holds one of our own commands.
 func (ch *channel) beginJob(j *job, analysis *request.Request) (reply localReply, err error) {
+	if ch.state.Lost && ch.leavesNoTransaction(j) {
+		ch.state.Regain()
+	}
 	if j.reset != 0 {
 		ch.state.Reset(j.reset&tds.StatusResetKeepTransaction != 0)
 	}
 	j.Calls = planner.AppendCalls(j.Calls, analysis, ch.state, ch.server.memo)
+	if ch.state.DatabaseUnknown() {
+		for i := range j.Calls {
+			j.Calls[i].Elsewhere = true
+		}
+	}
+	ch.findCursorTexts(j)
 	j.record.Statement = j.Calls[0].Text.History
 	ch.session = userSession{ch, j}
 	if err := ch.learnLogin(j); err != nil {
@@ -222,6 +231,12 @@ func (ch *channel) beginJob(j *job, analysis *request.Request) (reply localReply
 	}
 	reply.tokens, err = ch.runCommands(j)
 	return reply, err
+}
+
+// leavesNoTransaction reports whether the request shows that it starts outside any transaction.
+func (ch *channel) leavesNoTransaction(j *job) bool {
+	namesNone := j.wasRead() && !ch.login.Dialect.Version.Legacy() && j.split.Transaction == 0
+	return ch.forwarded == 0 && !ch.state.Distributed() && (namesNone || j.reset == tds.StatusReset)
 }
 
 // askPlanner returns a hit, or something to wait for. With neither, the job is to be forwarded.

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"slices"
+	"sync/atomic"
 
 	"github.com/tdscache/tdscache/eligibility"
 	"github.com/tdscache/tdscache/tds"
@@ -21,6 +22,8 @@ type summary struct {
 	firstReturn [2]int64
 	// metadata holds where the COLMETADATA tokens lie.
 	metadata [][2]int64
+	// cursorColumns describe the cursor that the request has opened.
+	cursorColumns []tds.Column
 	// resetAckEnd is the length of the acknowledgement of a reset, if the reply starts with one.
 	resetAckEnd int64
 	// unreplayable says why the reply must not be sent to another session, if so.
@@ -45,7 +48,9 @@ func (s *summary) wasReset() bool {
 // replyReader builds the summary of one reply after another.
 type replyReader struct {
 	summary
-	scanner  *tds.Scanner
+	scanner *tds.Scanner
+	// cursor is set by the client's goroutine, for each request that it forwards.
+	cursor   atomic.Pointer[cursorUse]
 	affected int64
 	attended bool
 	// tail holds the last bytes seen, in which an acknowledgement can be found when the scanner is lost.
@@ -83,6 +88,7 @@ func (r *replyReader) note(token tds.Token) {
 	case tds.TokenDone, tds.TokenDoneProc, tds.TokenDoneInProc:
 		r.noteDone(token)
 	case tds.TokenColMetadata:
+		r.noteCursorMetadata(token)
 		if len(r.metadata) < maxReturned {
 			r.metadata = append(r.metadata, [2]int64{token.Start, token.End})
 		} else {

@@ -57,6 +57,15 @@ func (s *Scanner) Reset() {
 	}
 }
 
+// UseColumns describes the rows that follow a COLMETADATA token without columns, as in the
+// reply to a cursor's fetch. Call it from the handler, for that token.
+func (s *Scanner) UseColumns(columns []Column) {
+	s.columns, s.usual.size = s.columns[:0], 0
+	for _, column := range columns {
+		s.columns = append(s.columns, cellOf(column.Type))
+	}
+}
+
 // Dialect returns the dialect, as changed by any login reply seen.
 func (s *Scanner) Dialect() Dialect { return s.dialect }
 
@@ -73,7 +82,7 @@ func (s *Scanner) AtBoundary() bool {
 
 // Feed scans the next bytes of the reply, without packet headers. Nothing can
 // be known after a token that is not understood, so an error stays until Reset.
-// Rows whose metadata the server left out are such an error.
+// Rows whose metadata the server left out are such an error, without [Scanner.UseColumns].
 func (s *Scanner) Feed(payload []byte) error {
 	for len(payload) > 0 && s.err == nil {
 		var n int

@@ -35,6 +35,7 @@ type Call struct {
 	Kind Kind
 	// Serial counts the requests analyzed, and wraps.
 	Serial uint8
+	Cursor CursorOp
 	// Text is nil for Execute, whose text only the session knows.
 	Text *Text
 	// Handle is the one that the client passed, or zero.
@@ -96,6 +97,7 @@ func (m *Memo) readRPC(body []byte, dialect tds.Dialect) *Request {
 	r := &Request{Calls: make([]Call, len(calls))}
 	for i, call := range calls {
 		r.Calls[i] = m.readCall(call)
+		r.Calls[i].readCursor(call)
 		if len(calls) > 1 {
 			r.Calls[i].Unsupported = "batched RPC"
 		}

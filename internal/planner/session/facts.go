@@ -42,7 +42,7 @@ func (s *State) Learn(answer catalog.SessionFacts, wire []byte, asked invalidati
 
 func (s *State) take(facts *Facts) {
 	if facts.Database != "" {
-		s.Database, s.resetUnseen = facts.Database, false
+		s.Database, s.resetUnseen, s.databaseUnknown = facts.Database, false, false
 	}
 	s.wroteUnseen = s.wroteUnseen && facts.TranCount > 0 && !facts.Unwritten
 	s.holdsLocks = s.holdsLocks && facts.TranCount > 0

@@ -34,7 +34,7 @@ func (s *State) CodeRanSince(p Prepared) bool { return p.unexamined != s.plans.u
 // Unprepare forgets the handles, or with none given, all.
 func (s *State) Unprepare(handles ...int32) {
 	if len(handles) == 0 {
-		s.handles = nil
+		s.handles, s.Cursors.statements = nil, nil
 	}
 	for _, handle := range handles {
 		delete(s.handles, handle)

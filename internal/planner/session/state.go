@@ -20,14 +20,16 @@ type State struct {
 	Database string
 	// CachingOff is SET RESULT_SET_CACHING OFF.
 	CachingOff bool
-	// Lost is set for good once a reply could not be followed.
+	// Lost is set from Lose until Regain.
 	Lost bool
 	// ResetDeferred is set while a pool reset has been acknowledged and not yet sent to the backend.
 	ResetDeferred bool
+	Cursors       Cursors
 
 	loginDatabase string
 	// resetUnseen says that a reset may or may not have restored loginDatabase.
-	resetUnseen bool
+	resetUnseen     bool
+	databaseUnknown bool
 	// untouched says that only harmless requests have run since the last reset.
 	untouched bool
 	// contextClear says that the session context holds no client_correlation_id.
@@ -126,6 +128,7 @@ func (s *State) MayHaveTemporaryTables() bool { return s.temporaries }
 // Otherwise only a probe can tell what it restored, and that probe carries it.
 func (s *State) Reset(keepTransaction bool) {
 	s.CachingOff, s.contextClear, s.temporaries, s.handles, s.assumed = false, true, false, nil, nil
+	s.Cursors = Cursors{}
 	if s.untouched && s.trusted && !s.transaction.open {
 		return
 	}
@@ -148,7 +151,7 @@ func (s *State) Reset(keepTransaction bool) {
 func (s *State) Apply(change tds.EnvChange) {
 	switch t := change.Type; {
 	case t == tds.EnvDatabase:
-		s.resetUnseen = false
+		s.resetUnseen, s.databaseUnknown = false, false
 		if change.New != s.Database {
 			s.Database = change.New
 			s.prepares++
