@@ -92,7 +92,8 @@ func TestSessionIsFollowedAgainAfterAReplyThatCouldNotBeRead(t *testing.T) {
 	fetch(t, p.Client, unknownCursor)
 	p.Exec(testbed.Raise)
 	other.warm(total)
-	p.hitAfter(total, total)
+	p.miss(total)
+	p.hitAfter(pooled(total), total)
 
 	for name, end := range map[string]request{"commit": batch("COMMIT"), "reset": pooled(batch("SELECT 1"))} {
 		p.Exec("BEGIN TRAN")
@@ -102,7 +103,8 @@ func TestSessionIsFollowedAgainAfterAReplyThatCouldNotBeRead(t *testing.T) {
 		}
 		p.Exec("UPDATE dbo.stores SET region = '" + name + "' WHERE id = 1")
 		must(t, end(p.Client).Err())
-		p.hitAfter(total, total)
+		p.same(batch("SELECT 1"))
 		other.warm(batch(testbed.Stores))
+		p.hitAfter(pooled(total), total)
 	}
 }
