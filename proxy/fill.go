@@ -17,7 +17,7 @@ func (ch *channel) endFill(f *planner.Fill, j *job, reply *summary) (described p
 	described = planner.Reply{Status: j.record.Status, Rows: reply.rows, Dialect: ch.login.Dialect}
 	if f.Captured() != nil && j.record.Status == insights.Succeeded {
 		var verdict eligibility.Verdict
-		described.Types, verdict = makeReplayable(f, j.Calls[0], reply, ch.login.Dialect)
+		described.Types, verdict = makeReplayable(f, j, reply, ch.login.Dialect)
 		if !verdict.Cacheable() {
 			f.Refuse(verdict)
 		}
@@ -79,10 +79,13 @@ func (c *fillChecks) wait() {
 	}
 }
 
-// makeReplayable takes this session's handle and reset out of the reply, and returns its columns' types.
-func makeReplayable(f *planner.Fill, call planner.Call, reply *summary, dialect tds.Dialect) (types []string, verdict eligibility.Verdict) {
+// makeReplayable takes this session's handle, reset and new transaction out of the reply, and returns its columns' types.
+func makeReplayable(f *planner.Fill, j *job, reply *summary, dialect tds.Dialect) (types []string, verdict eligibility.Verdict) {
 	if reply.tainted {
 		return nil, eligibility.Verdict{Rule: reply.unreplayable}
+	}
+	if reply.openingEnd > 0 && !j.opensTransaction {
+		return nil, eligibility.Verdict{Rule: eligibility.ReplySessionState}
 	}
 	for _, at := range reply.metadata {
 		columns, err := tds.ParseColumns(f.Captured()[at[0]:at[1]], dialect)
@@ -96,12 +99,14 @@ func makeReplayable(f *planner.Fill, call planner.Call, reply *summary, dialect 
 			types = append(types, column.Type.SQLName())
 		}
 	}
-	switch {
+	// Each cut lies before the last.
+	f.Cut(int(reply.sessionStateAt), int(reply.sessionStateAt)+len(reply.sessionState))
+	switch call := j.Calls[0]; {
 	case call.Kind == request.PrepareAndExecute && len(reply.returned) == 1:
 		f.Cut(int(reply.firstReturn[0]), int(reply.firstReturn[1]))
 	case len(reply.returned) > 0 && !call.HasOutput:
 		return nil, eligibility.Verdict{Rule: eligibility.ReplySessionState, Detail: "an output value that was not asked for"}
 	}
-	f.Cut(0, int(reply.resetAckEnd))
+	f.Cut(0, int(max(reply.resetAckEnd, reply.openingEnd)))
 	return types, cacheable
 }

@@ -77,7 +77,8 @@ func (c *connection) noteRan(j *job, reply *summary, cancelled, mayWrite bool) {
 	for _, call := range j.Calls {
 		c.state.Ran(session.Outcome{
 			Effect: &call.Text.Effect, Lasting: call.Kind == request.Batch, Failed: reply.failed || reply.lost || cancelled,
-			Harmless: effects.Harmless, ClearsContext: effects.ClearsContext, MayRunCode: effects.MayRunCode,
+			ReadsNoTable: effects.Harmless && (call.Kind == request.Prepare || call.Kind == request.Unprepare || call.Text.Query(true).Constant),
+			Harmless:     effects.Harmless, ClearsContext: effects.ClearsContext, MayRunCode: effects.MayRunCode,
 			// Where a function can write, a transaction that has run unexamined code may have written.
 			MayWrite: mayWrite || effects.MayRunCode && traits.FunctionsWrite, Unannounced: traits.UnannouncedTransactions,
 			ReadsHoldLocks: traits.ReadsHoldLocks, MayCallNamesake: effects.MayCallNamesake, Assumption: effects.Assumption,

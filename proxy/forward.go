@@ -22,7 +22,7 @@ func (ch *channel) prepareForward(j *job) error {
 			return err
 		}
 	}
-	ch.leaveEndedTransaction(j)
+	ch.nameTransaction(j)
 	j.setUp = setUpOf(j)
 	ch.reply.cursor.Store(ch.cursorUseOf(j))
 	ch.noteForwarded(j)
@@ -55,16 +55,16 @@ func (c *connection) noteForwarded(j *job) {
 	j.disturbances = c.disturbances
 }
 
-// leaveEndedTransaction clears the request's descriptor if its reset went ahead
-// with a probe and rolled that transaction back. SQL Server would refuse to resume it.
-func (ch *channel) leaveEndedTransaction(j *job) {
-	if j.split.Transaction == 0 || j.leading == nil || ch.state.InTransaction() {
+// nameTransaction corrects the request's descriptor if a request of ours has ended or begun a
+// transaction in its place, as a reset that goes ahead with a probe can. SQL Server would refuse the old one.
+func (ch *channel) nameTransaction(j *job) {
+	if j.leading == nil || (j.split.Transaction != 0) == ch.state.InTransaction() {
 		return
 	}
 	const descriptorHeader = "\x02\x00"
-	headers := j.raw[:min(len(j.raw), tds.HeaderSize+len(j.split.Headers))]
+	headers := j.raw[:min(len(j.raw), tds.HeaderSize+len(j.split.Headers))][tds.HeaderSize:]
 	if at := bytes.Index(headers, binary.LittleEndian.AppendUint64([]byte(descriptorHeader), j.split.Transaction)); at >= 0 {
-		clear(headers[at+len(descriptorHeader):][:8])
+		binary.LittleEndian.PutUint64(headers[at+len(descriptorHeader):], ch.state.Descriptor())
 	}
 }
 

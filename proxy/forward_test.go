@@ -22,7 +22,7 @@ func TestRequestLeavesTheTransactionThatItsResetEnded(t *testing.T) {
 			return request
 		}
 		ch := &channel{connection: &connection{state: session.New("d")}}
-		if ch.leaveEndedTransaction(&job{raw: raw, split: split(), leading: c.leading}); split().Transaction != c.want {
+		if ch.nameTransaction(&job{raw: raw, split: split(), leading: c.leading}); split().Transaction != c.want {
 			t.Errorf("%s: descriptor %d, want %d", c.name, split().Transaction, c.want)
 		}
 	}

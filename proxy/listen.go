@@ -80,6 +80,9 @@ func (s *Server) serveClient(client net.Conn) {
 		return
 	}
 	c := s.newConnection(loggedIn, accepted)
+	if len(loggedIn.Recovered) > 0 {
+		c.state.Recovered(loggedIn.Recovered)
+	}
 	s.mu.Lock()
 	s.clients[client] = c
 	s.mu.Unlock()

@@ -93,6 +93,9 @@ func (ch *channel) exchangeOwn(j *job, own ownRequest, limit int, wait func(done
 	}
 	ch.applyChanges(&ex.summary)
 	ch.endWriteIfDone()
+	if ex.summary.openingEnd > 0 {
+		j.sessionState = ex.summary.sessionState
+	}
 	// A deferred reset changes nothing, and the client has had its acknowledgement.
 	if clientsReset != 0 || !deferredReset {
 		for _, change := range ex.summary.changes {

@@ -31,18 +31,16 @@ func (ch *channel) replyFrom(j *job, hit *planner.Outcome) (localReply, error) {
 		return localReply{}, nil
 	}
 	reply := localReply{info: ch.hitInfo, tokens: e.Reply, entry: e}
-	if call.Kind == request.PrepareAndExecute {
-		last := len(e.Reply) - ch.doneSize()
-		tail, err := ch.session.withHandle(e.Reply[last:], false)
-		if err != nil {
-			s.pins.remove(e)
-			if endsJob(err) {
-				return localReply{}, err
-			}
-			j.record.Verdict = eligibility.Verdict{Rule: eligibility.UnsupportedRequest, Detail: err.Error()}
-			return localReply{}, nil
+	if err := ch.standIn(call, &reply); err != nil {
+		s.pins.remove(e)
+		if hit.Audit != nil {
+			hit.Audit.Abandon()
 		}
-		reply.tokens, reply.tail = e.Reply[:last], tail
+		if endsJob(err) {
+			return localReply{}, err
+		}
+		j.record.Verdict = eligibility.Verdict{Rule: eligibility.UnsupportedRequest, Detail: err.Error()}
+		return localReply{}, nil
 	}
 	e.Hit(j.Arrived)
 	j.audit, j.record.Outcome, j.record.Rows, j.record.Saved = hit.Audit, insights.Hit, e.Rows, e.Cost
@@ -61,6 +59,22 @@ func (ch *channel) replyFrom(j *job, hit *planner.Outcome) (localReply, error) {
 	return reply, nil
 }
 
+// standIn does in the backend's session what running the call would have left there.
+func (ch *channel) standIn(call *planner.Call, reply *localReply) error {
+	if call.Kind == request.PrepareAndExecute {
+		last := len(reply.tokens) - ch.doneSize()
+		tail, err := ch.session.withHandle(reply.tokens[last:], false)
+		if err != nil {
+			return err
+		}
+		reply.tokens, reply.tail = reply.tokens[:last], tail
+	}
+	if ch.state.QueryOpensTransaction() {
+		return ch.openTransaction()
+	}
+	return nil
+}
+
 // sendLocal ends a job with a reply of our own.
 func (ch *channel) sendLocal(j *job, reply localReply) error {
 	if reply.entry != nil {
@@ -70,6 +84,9 @@ func (ch *channel) sendLocal(j *job, reply localReply) error {
 		memory := ch.server.memory.Claim()
 		memory.Set(int64(len(reply.tokens)))
 		defer memory.Release()
+	}
+	if j.sessionState != nil {
+		reply = ch.withSessionState(reply, j.sessionState)
 	}
 	ch.servedLocal = true
 	ch.record(j)

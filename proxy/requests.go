@@ -29,6 +29,10 @@ type job struct {
 	reset tds.Status
 	// leading holds tokens that a probe was sent in the client's place, and that must lead the reply.
 	leading []byte
+	// sessionState is the token of that name for a transaction that was opened in the client's place.
+	sessionState []byte
+	// opensTransaction says that the query of the job's fill will open one.
+	opensTransaction bool
 
 	// setUp is a copy of the request's body, if all that it does is prepare the session.
 	setUp []byte
@@ -263,7 +267,7 @@ func (ch *channel) askPlanner(j *job) (localReply, *fillWait, error) {
 		case planner.Wait:
 			return localReply{}, &fillWait{other: outcome.OtherFill}, nil
 		case planner.StartFill:
-			j.fill, j.disturbances = outcome.Fill, ch.disturbances
+			j.fill, j.disturbances, j.opensTransaction = outcome.Fill, ch.disturbances, ch.state.QueryOpensTransaction()
 		default:
 			return localReply{}, nil, nil
 		}

@@ -26,6 +26,11 @@ type summary struct {
 	cursorColumns []tds.Column
 	// resetAckEnd is the length of the acknowledgement of a reset, if the reply starts with one.
 	resetAckEnd int64
+	// openingEnd is where the tokens end that tell of a transaction's start, if they lead the reply.
+	openingEnd int64
+	// sessionState is the SESSIONSTATE token, if there is one.
+	sessionState   []byte
+	sessionStateAt int64
 	// unreplayable says why the reply must not be sent to another session, if so.
 	unreplayable eligibility.Rule
 	tainted      bool
@@ -87,6 +92,7 @@ func (r *replyReader) note(token tds.Token) {
 	switch token.Type {
 	case tds.TokenDone, tds.TokenDoneProc, tds.TokenDoneInProc:
 		r.noteDone(token)
+		r.noteOpening(token, false)
 	case tds.TokenColMetadata:
 		r.noteCursorMetadata(token)
 		if len(r.metadata) < maxReturned {
@@ -110,11 +116,22 @@ func (r *replyReader) note(token tds.Token) {
 			r.returned = append(r.returned, int32(value.Value.Int()))
 		}
 	case tds.TokenSessionState:
-		r.taint(eligibility.ReplySessionState)
-	case tds.TokenInfo, tds.TokenOrder, tds.TokenReturnStatus, tds.TokenTabName, tds.TokenColInfo:
+		r.noteSessionState(token)
+	case tds.TokenInfo:
+		if isStatistics(token) {
+			r.taint(eligibility.SessionMode)
+		}
+	case tds.TokenOrder, tds.TokenReturnStatus, tds.TokenTabName, tds.TokenColInfo:
 	default:
 		r.taint(eligibility.ReplyUnknownToken)
 	}
+}
+
+// isStatistics reports a message of SET STATISTICS TIME or IO, which a recovered session may have on unseen.
+func isStatistics(token tds.Token) bool {
+	const executionTimes, compileTime, tableReads = 3612, 3613, 3615
+	message, _ := tds.ParseMessage(token.Raw)
+	return message.Number == executionTimes || message.Number == compileTime || message.Number == tableReads
 }
 
 func (r *replyReader) noteDone(token tds.Token) {
@@ -138,7 +155,7 @@ func (r *replyReader) noteChange(token tds.Token) {
 	change, err := tds.ParseEnvChange(slices.Clone(token.Raw))
 	if err == nil && change.Type == tds.EnvResetAck && token.Start == 0 {
 		r.resetAckEnd = token.End
-	} else {
+	} else if change.Type != tds.EnvBeginTransaction || !r.noteOpening(token, true) {
 		r.taint(eligibility.ReplySessionState)
 	}
 	r.lost = r.lost || err != nil

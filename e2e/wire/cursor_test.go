@@ -14,15 +14,9 @@ const (
 	unknownCursor                 = 7
 )
 
-func intParam(n int64) tds.Param { return tdstest.Param("", tds.Int(n)) }
-
-func intOutput(v tds.Value) tds.Param {
-	return tds.Param{Type: tds.MustType("int"), Status: tds.ParamOutput, Value: v}
-}
-
 func fetchFrom(cursor int64) tds.Call {
 	const next = 2
-	return tds.Call{ID: tds.ProcCursorFetch, Flags: tds.CallNoMetadata, Params: []tds.Param{intParam(cursor), intParam(next), intParam(0), intParam(9)}}
+	return tds.Call{ID: tds.ProcCursorFetch, Flags: tds.CallNoMetadata, Params: []tds.Param{number(cursor), number(next), number(0), number(9)}}
 }
 
 // withCursors answers the cursor procedures as SQL Server does: the columns come when the cursor
@@ -31,16 +25,16 @@ func withCursors(t *testing.T) facade {
 	columns := []tds.Column{{Name: "region", Type: tds.MustType("nvarchar", 20)}, {Name: "ROWSTAT", Type: tds.MustType("int"), Flags: tds.ColumnHidden}}
 	row, err := tds.AppendRow(nil, columns, []tds.Value{tds.Text("North"), tds.Int(1)})
 	must(t, err)
-	output := func(n int64) []byte {
+	returned := func(n int64) []byte {
 		token, err := tds.ReturnValue{Type: tds.MustType("int"), Value: tds.Int(n)}.Append(nil, tds.Dialect{})
 		must(t, err)
 		return token
 	}
 	metadata, done := tds.AppendColumns(nil, tds.Dialect{}, columns), tdstest.Done(0)
 	replies := map[tds.ProcID][]byte{
-		tds.ProcCursorOpen:     slices.Concat(metadata, output(cursorHandle), done),
-		tds.ProcCursorExecute:  slices.Concat(metadata, output(cursorHandle), done),
-		tds.ProcCursorPrepExec: slices.Concat(metadata, output(statementHandle), output(cursorHandle), done),
+		tds.ProcCursorOpen:     slices.Concat(metadata, returned(cursorHandle), done),
+		tds.ProcCursorExecute:  slices.Concat(metadata, returned(cursorHandle), done),
+		tds.ProcCursorPrepExec: slices.Concat(metadata, returned(statementHandle), returned(cursorHandle), done),
 		tds.ProcCursorFetch:    slices.Concat([]byte{byte(tds.TokenColMetadata), 0xFF, 0xFF}, row, row, done),
 		tds.ProcCursorClose:    done,
 	}
@@ -64,11 +58,10 @@ func TestCursorLeavesItsSessionAndOthersCaching(t *testing.T) {
 	s := withCursors(t).site(t, "--changes=proxy", "--rules=extended")
 	p, other := s.pair(t, tdstest.Options{}), s.pair(t, tdstest.Options{})
 	p.warm(total)
-	text, null := tdstest.Param("", tds.Text(testbed.Stores)), intOutput(tds.Null())
 	for _, open := range []tds.Call{
-		{ID: tds.ProcCursorOpen, Params: []tds.Param{null, text}},
-		{ID: tds.ProcCursorPrepExec, Params: []tds.Param{null, null, tdstest.Param("", tds.Text("")), text}},
-		{ID: tds.ProcCursorExecute, Params: []tds.Param{intParam(statementHandle), null}},
+		call(tds.ProcCursorOpen, newHandle, text(testbed.Stores)),
+		call(tds.ProcCursorPrepExec, newHandle, newHandle, text(""), text(testbed.Stores)),
+		call(tds.ProcCursorExecute, number(statementHandle), newHandle),
 	} {
 		// In a transaction, nothing but reading the fetch's reply can show the session's state.
 		p.Exec("BEGIN TRAN")
@@ -77,7 +70,7 @@ func TestCursorLeavesItsSessionAndOthersCaching(t *testing.T) {
 		if !isHit(p.same(total)) || !isHit(other.same(total)) {
 			t.Fatalf("a miss after %s: %v", open.ID, s.history(t))
 		}
-		p.RPC(tds.Call{ID: tds.ProcCursorClose, Params: []tds.Param{intParam(cursorHandle)}})
+		p.RPC(call(tds.ProcCursorClose, number(cursorHandle)))
 		p.Exec("COMMIT")
 	}
 	p.Exec(testbed.Raise)

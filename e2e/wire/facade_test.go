@@ -16,6 +16,8 @@ import (
 type facade struct {
 	// route returns a redirect for a login, or nil.
 	route func(tds.Login7) []byte
+	// loggedIn returns a batch that a new session starts with, or nothing.
+	loggedIn func(tds.Login7) string
 	// answer returns the reply to a client's request, or nil for none. It may call pass to get the warehouse's.
 	answer func(p *tdstest.Peer, r tdstest.Request, pass func() []byte) []byte
 }
@@ -46,6 +48,9 @@ func (f facade) session(p *tdstest.Peer, admin testbed.Target) error {
 		return err
 	}
 	defer behind.Close()
+	if f.loggedIn != nil && f.loggedIn(p.Login) != "" {
+		passOn(behind, tdstest.Request{Header: tds.Header{Type: tds.PacketBatch}, Text: f.loggedIn(p.Login)}, behind.Dialect)
+	}
 	ours := p.Login.App == "tdstest"
 	var acknowledged tds.Features
 	if ours {

@@ -12,12 +12,11 @@ type Answer struct {
 	// RowCount is the value of @@ROWCOUNT that the probe found, and has replaced.
 	RowCount int64
 	Session  *SessionFacts
-	// Access answers the names in order. It is empty if asking would have opened a transaction.
+	// Access answers the names in order.
 	Access []Access
 }
 
-// SessionFacts are a session's identity and settings. Under IMPLICIT_TRANSACTIONS with no
-// transaction open, only Options, TranCount, Language, DateFirst, TextSize, Extra and Unwritten are set.
+// SessionFacts are a session's identity and settings.
 type SessionFacts struct {
 	Options, TranCount                   int
 	Database, Login, OriginalLogin, User string
@@ -63,7 +62,7 @@ func Probe(ctx context.Context, q Querier, platform Platform, names []string, wi
 	if statements == nil {
 		return Answer{}, nil
 	}
-	batch := "IF " + outsideImplicitSQL + " " + d.scoped(strings.Join(statements, ";\n"))
+	batch := d.scoped(strings.Join(statements, ";\n"))
 	r := d.ask(ctx, q, "SELECT @@ROWCOUNT, "+d.settings+";\n"+batch).one()
 	answer := Answer{RowCount: r.int64()}
 	facts := &SessionFacts{Options: r.int(), TranCount: r.int(), Language: r.text(), DateFirst: r.int(), TextSize: r.int64(), Extra: r.text()}
@@ -71,13 +70,11 @@ func Probe(ctx context.Context, q Querier, platform Platform, names []string, wi
 		answer.Session = facts
 	}
 	facts.Unwritten = d.traits.tellsUnwritten && r.bool()
-	if facts.Options&tsql.ImplicitTransactionsBit == 0 || facts.TranCount > 0 {
-		if withSession {
-			facts.read(r.one())
-		}
-		if len(names) > 0 {
-			answer.Access = readAccess(r, len(names))
-		}
+	if withSession {
+		facts.read(r.one())
+	}
+	if len(names) > 0 {
+		answer.Access = readAccess(r, len(names))
 	}
 	if err := r.end(); err != nil {
 		return Answer{}, err

@@ -95,9 +95,6 @@ func TestQuestionsLeaveNoTrace(t *testing.T) {
 			return get(c.Query(t.Context(), "SELECT @@OPTIONS, @@TRANCOUNT; SELECT 1 UNION ALL SELECT 2"))(t)
 		}
 		before, wantAccess := state(), []Access{{ID: f.ids("t")[0], Allowed: true}, {ID: f.ids("u")[0], Allowed: true}}
-		if setting == "SET IMPLICIT_TRANSACTIONS ON" {
-			wantAccess = nil
-		}
 		equal(t, setting+": access", probe(t, c, "[t]", "[u]").Access, wantAccess)
 		if _, allowed, err := MayAlter(t.Context(), c, c.platform, ""); !allowed {
 			t.Errorf("%s: may not alter: %v", setting, err)

@@ -6,9 +6,6 @@ package catalog
 // settingsSQL is a select list. It reads no table, and so opens no implicit transaction.
 const settingsSQL = `@@OPTIONS, @@TRANCOUNT, @@LANGUAGE, @@DATEFIRST, @@TEXTSIZE, ''`
 
-// outsideImplicitSQL holds when reading a table would not open a transaction. 2 is IMPLICIT_TRANSACTIONS.
-const outsideImplicitSQL = `(@@OPTIONS & 2) = 0 OR @@TRANCOUNT > 0`
-
 // sqlServerScope runs first inside sp_executesql, whose SETs end with it even when it is cancelled.
 const sqlServerScope = `SET IMPLICIT_TRANSACTIONS OFF; SET ROWCOUNT 0; `
 

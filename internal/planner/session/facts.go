@@ -28,8 +28,8 @@ func (s *State) Learn(answer catalog.SessionFacts, wire []byte, asked invalidati
 	options := answer.Options &^ (tsql.ImplicitTransactionsBit | tsql.CursorCloseOnCommitBit | tsql.XactAbortBit)
 	facts := &Facts{
 		SessionFacts: answer,
-		Settings: sha256.Sum256(fmt.Appendf(nil, "%q %q %d %q %q %d %d %d %d %q", wire, cmp.Or(answer.Database, s.Database), options,
-			answer.Language, answer.DateFormat, answer.DateFirst, answer.Isolation, answer.TextSize, s.tracked.rowCount, answer.Extra)),
+		Settings: sha256.Sum256(s.restored.describe(fmt.Appendf(nil, "%q %q %d %q %q %d %d %d %d %q", wire, cmp.Or(answer.Database, s.Database), options,
+			answer.Language, answer.DateFormat, answer.DateFirst, answer.Isolation, answer.TextSize, s.tracked.rowCount, answer.Extra))),
 		Principal: sha256.Sum256(fmt.Appendf(nil, "%q %q", answer.Login, answer.User)),
 	}
 	if !s.borrowed || *facts != *s.facts {
@@ -46,7 +46,7 @@ func (s *State) take(facts *Facts) {
 	}
 	s.wroteUnseen = s.wroteUnseen && facts.TranCount > 0 && !facts.Unwritten
 	s.holdsLocks = s.holdsLocks && facts.TranCount > 0
-	s.facts, s.trusted = facts, true
+	s.facts, s.trusted, s.tracked.implicit = facts, true, facts.implicit()
 }
 
 // DoubtFactsBefore forgets the facts if they were read before the server last changed its
@@ -71,6 +71,9 @@ func (s *State) ForRules() eligibility.Session {
 		Options: usualOptions, Language: "us_english", DateFormat: "mdy", DateFirst: 7, Isolation: eligibility.ReadCommitted,
 		RowCount: s.tracked.rowCount, Modes: s.tracked.modes,
 		InTransaction: s.transaction.open, OnlyRead: !s.transaction.wrote && !s.transaction.distributed,
+	}
+	if s.tracked.implicit {
+		session.Options |= tsql.ImplicitTransactionsBit
 	}
 	if f := s.facts; f != nil {
 		session.Options, session.Language, session.DateFormat, session.DateFirst = f.Options, f.Language, f.DateFormat, f.DateFirst

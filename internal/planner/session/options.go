@@ -11,6 +11,7 @@ import (
 type trackedOptions struct {
 	rowCount int64    // negative: unknown
 	modes    []string // options that may not be at their default
+	implicit bool     // IMPLICIT_TRANSACTIONS was last seen on, which can refuse a query without a probe
 	everSet  bool     // one of them has been away from its default on this connection
 }
 
@@ -31,6 +32,9 @@ func (o *trackedOptions) set(set tsql.SetEffect, certain bool) {
 	// While one of these is on, other SETs are read and not run.
 	for _, mode := range []string{"NOEXEC", "PARSEONLY", "SHOWPLAN_ALL", "SHOWPLAN_TEXT", "SHOWPLAN_XML"} {
 		certain = certain && (set.Name == mode || !slices.Contains(o.modes, mode))
+	}
+	if set.Name == "IMPLICIT_TRANSACTIONS" || set.Name == "ANSI_DEFAULTS" {
+		o.implicit = certain && set.Known && set.Value == "ON"
 	}
 	toDefault := set.Known && (set.Value == "OFF" || set.Value == "0")
 	o.everSet = o.everSet || !toDefault && !accountedFor[set.Name]

@@ -10,7 +10,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/tdscache/tdscache/internal/sql/tsql"
 	"github.com/tdscache/tdscache/invalidation"
 )
 
@@ -55,6 +54,8 @@ type SetUp struct {
 	Digest [32]byte
 	// since is when the starting point was reached. It is zero if the session has done anything but set itself up.
 	since invalidation.Moment
+	// hidesTransaction says that a query, which is no part of the digest, may have opened one under IMPLICIT_TRANSACTIONS.
+	hidesTransaction bool
 }
 
 // Known reports whether the SetUp identifies anything.
@@ -68,7 +69,7 @@ func (u *SetUp) extend(kind string, step []byte) {
 
 // LoggedIn gives the digest of a login that decides whose session this is, and a moment before it began.
 func (s *State) LoggedIn(fingerprint [32]byte, began invalidation.Moment) {
-	s.setUp = SetUp{fingerprint, began}
+	s.setUp = SetUp{Digest: fingerprint, since: began}
 }
 
 // SetUp returns the session's.
@@ -82,12 +83,12 @@ func (s *State) startSetUp(since invalidation.Moment) {
 	if s.secret == "" {
 		s.secret = rand.Text()
 	}
-	s.setUp = SetUp{sha256.Sum256(fmt.Appendf(nil, "%s %+v %q", s.secret, *s.facts, s.tracked.modes)), since}
+	s.setUp = SetUp{Digest: sha256.Sum256(fmt.Appendf(nil, "%s %+v %q", s.secret, *s.facts, s.tracked.modes)), since: since}
 }
 
 // serves reports whether the profile can stand for a session with this set-up.
 func (p *Profile) serves(u SetUp, rightsSince invalidation.Moment) bool {
-	return p != nil && u.Known() && rightsSince < min(p.since, u.since) && p.read.Within(accessLifetime, time.Now())
+	return p != nil && u.Known() && u.decides(p.facts) && rightsSince < min(p.since, u.since) && p.read.Within(accessLifetime, time.Now())
 }
 
 // Borrow takes the facts of a profile that was made for the session's set-up, if that is safe. They
@@ -117,8 +118,7 @@ func (s *State) MayRecall(asOf, rightsSince invalidation.Moment) bool {
 // Share is called after Learn, with the set-up that the session had before, and the profile known
 // for that or nil. The session joins that one if it can. Otherwise it may return its own to take that place.
 func (s *State) Share(u SetUp, known *Profile, rightsSince invalidation.Moment) (own *Profile) {
-	// Under IMPLICIT_TRANSACTIONS even a harmless query changes the facts.
-	if !u.Known() || s.sharedSince != 0 || s.facts.Impersonated || s.facts.Options&tsql.ImplicitTransactionsBit != 0 {
+	if !u.Known() || s.sharedSince != 0 || s.facts.Impersonated || !u.decides(s.facts) {
 		return nil
 	}
 	if known.serves(u, rightsSince) && *known.facts == *s.facts {

@@ -50,6 +50,7 @@ type State struct {
 
 	transaction transaction
 	tracked     trackedOptions
+	restored    restoredOptions
 	facts       *Facts
 	trusted     bool // nothing has run since facts were read that could change them unseen
 	factsRead   invalidation.Moment
@@ -142,6 +143,8 @@ func (s *State) Reset(keepTransaction bool) {
 	}
 	s.tracked = trackedOptions{everSet: s.tracked.everSet}
 	s.untouched, s.resetUnseen, s.plans = true, true, keptPlans{}
+	s.restored.reset()
+	s.databaseUnknown = s.databaseUnknown || s.restored.exist() // loginDatabase is not the first login's
 	if !keepTransaction && !s.transaction.distributed {
 		s.transaction, s.beforeFirstQuery = transaction{}, false
 	}
@@ -177,6 +180,8 @@ type Outcome struct {
 	Effect *tsql.Effect
 	// Harmless says that it was proven to read, to call nothing unknown, and to leave the session as it was.
 	Harmless bool
+	// ReadsNoTable says that a harmless request is of a kind that opens no implicit transaction.
+	ReadsNoTable bool
 	// MayWrite is false for a procedure that was proven read-only, whatever Effect says.
 	MayWrite bool
 	// Lasting says that its SETs outlive it, as in a batch and unlike in sp_executesql.
@@ -216,6 +221,9 @@ func (s *State) Ran(o Outcome) {
 		s.assume(o.Assumption)
 	}
 	if o.Harmless && (!o.ClearsContext || !o.Failed) {
+		if o.Unannounced && (!o.ReadsNoTable || o.Failed) {
+			s.noteRead(o.Failed)
+		}
 		return
 	}
 	if !o.Effect.ReadOnly || o.MayRunCode || o.MayCallNamesake || s.mayBeImplicit() {
@@ -240,7 +248,9 @@ func (s *State) Ran(o Outcome) {
 		s.contextClear = true
 	}
 	for _, set := range o.Effect.Sets {
-		s.tracked.set(set, set.Unconditional && o.Lasting && !o.Failed)
+		certain := set.Unconditional && o.Lasting && !o.Failed
+		s.tracked.set(set, certain)
+		s.restored.set(set, certain)
 		if !tsql.ActsAtRunTime(set.Name) {
 			s.prepares++
 		}
@@ -249,7 +259,7 @@ func (s *State) Ran(o Outcome) {
 
 // mayBeImplicit reports whether any query may open a transaction. Without facts, nothing rests on the answer.
 func (s *State) mayBeImplicit() bool {
-	return s.facts != nil && s.facts.Options&tsql.ImplicitTransactionsBit != 0
+	return s.facts != nil && s.facts.implicit()
 }
 
 // distrustFacts follows a request that may have changed the session. On Babelfish even a SELECT

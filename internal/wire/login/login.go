@@ -83,6 +83,8 @@ type Session struct {
 	Options Options
 	// FailsOnMessages says that the client may take an informational message for an error.
 	FailsOnMessages bool
+	// Recovered holds the state of an earlier connection, if the client has asked to restore one.
+	Recovered []byte
 	// Uncacheable says why nothing may be cached on this connection, if so.
 	Uncacheable string
 

@@ -29,6 +29,7 @@ func (a *attempt) conclude(last answer) (*Session, error) {
 	if _, _, federated := a.login.Features.FedAuth(); federated || a.login.Integrated() {
 		s.User = ""
 	}
+	s.Recovered, _ = a.login.Features.Get(tds.FeatureSessionRecovery)
 	if s.PacketSize == 0 {
 		s.PacketSize = tds.DefaultPacketSize
 	}
@@ -98,12 +99,9 @@ func (a *attempt) uncacheable(last answer) string {
 			return fmt.Sprintf("unknown login feature %#x", byte(feature.ID))
 		}
 	}
-	recovered, _ := a.login.Features.Get(tds.FeatureSessionRecovery)
 	switch {
 	case last.Dialect.Version.Legacy():
 		return "TDS below 7.2"
-	case len(recovered) > 0:
-		return "a recovered session, whose settings were restored unseen"
 	case a.routed && a.login.ReadOnlyIntent():
 		return "a session routed to a read-only replica"
 	}

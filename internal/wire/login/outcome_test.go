@@ -54,7 +54,6 @@ func TestUncacheableLogins(t *testing.T) {
 	unknown := feature(0x7E, 1)
 	for want, s := range map[string]*Session{
 		"unknown login feature 0x7e": sessionWith(t, tdstest.Options{Features: tds.Features{unknown}}, unknown),
-		"recovered":                  sessionWith(t, tdstest.Options{Features: tds.Features{feature(tds.FeatureSessionRecovery, 1, 2, 3)}}),
 		"below 7.2":                  sessionWith(t, tdstest.Options{Version: tds.Version71}),
 	} {
 		if !strings.Contains(s.Uncacheable, want) {
