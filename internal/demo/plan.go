@@ -2,7 +2,6 @@ package demo
 
 import (
 	"sync"
-	"time"
 
 	"github.com/tdscache/tdscache/internal/sql/engine"
 	"github.com/tdscache/tdscache/internal/sql/tsql"
@@ -121,7 +120,7 @@ func (s *session) runPlan(p *plan, sink func(row []engine.Datum) error) (int64, 
 	if p.touchesTables {
 		s.beginImplicitly()
 	}
-	p.running, conn.ClockOffset = true, time.Duration(s.server.clockOffset.Load())
+	p.running = true
 	defer func() { p.running = false }()
 	return p.Run(s.ctx, conn, sink)
 }

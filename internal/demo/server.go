@@ -49,7 +49,7 @@ type Server struct {
 	memo     memo
 	founder  *session // its open connection spares SQLite from rebuilding the WAL whenever the last client leaves
 
-	clockOffset atomic.Int64 // in nanoseconds
+	clock atomic.Pointer[func() time.Time] // nil for the machine's
 
 	stop    context.CancelFunc
 	running sync.WaitGroup
@@ -115,7 +115,20 @@ func (srv *Server) OnCommit(hook func()) {
 }
 
 // SetClock sets the clock that GETDATE() and its kin read. It runs on from there.
-func (srv *Server) SetClock(now time.Time) { srv.clockOffset.Store(int64(time.Until(now))) }
+func (srv *Server) SetClock(now time.Time) {
+	set := time.Now()
+	srv.clock.Store(new(func() time.Time { return now.Add(time.Since(set)) }))
+}
+
+// StopClock is SetClock for a clock that stands still.
+func (srv *Server) StopClock(at time.Time) { srv.clock.Store(new(func() time.Time { return at })) }
+
+func (srv *Server) now() time.Time {
+	if clock := srv.clock.Load(); clock != nil {
+		return (*clock)()
+	}
+	return time.Now()
+}
 
 // EvictMetadata clears every table's leaf counts, as memory pressure may on SQL Server at any time.
 func (srv *Server) EvictMetadata() {

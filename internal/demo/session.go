@@ -78,7 +78,7 @@ func (s *session) conn() (*engine.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.sqlite = conn
+	s.sqlite, conn.Now = conn, s.server.now
 	conn.OnChange(s.noteChange)
 	return conn, conn.Define(nextVersionFunction, func(args []engine.Datum) (engine.Datum, error) {
 		return engine.Int(s.store.trackingVersion(s.world.database(int(args[0].Int()))) + 1), nil

@@ -21,8 +21,8 @@ import (
 // It drives SQLite's C interface directly: the database/sql driver cannot cancel a query after its first row,
 // and allocates for every comparison under a collation.
 type Conn struct {
-	// ClockOffset is how far GETDATE() and its kin are ahead of the machine's clock.
-	ClockOffset time.Duration
+	// Now is the clock that GETDATE() and its kin read.
+	Now func() time.Time
 
 	tls *libc.TLS
 	db  uintptr
@@ -74,7 +74,7 @@ var patchSQLite = sync.OnceFunc(sqlite3.PatchIssue199)
 // Open opens or creates a SQLite database: a path, a file: URI or ":memory:". Set pragmas with Exec.
 func Open(path string) (*Conn, error) {
 	patchSQLite()
-	c := &Conn{tls: libc.NewTLS(), idle: map[string]uintptr{}, scans: map[uintptr]*openScan{}, ctx: context.Background()}
+	c := &Conn{Now: time.Now, tls: libc.NewTLS(), idle: map[string]uintptr{}, scans: map[uintptr]*openScan{}, ctx: context.Background()}
 	setHandle(c.tls, c)
 	const flags = sqlite3.SQLITE_OPEN_READWRITE | sqlite3.SQLITE_OPEN_CREATE | sqlite3.SQLITE_OPEN_URI |
 		sqlite3.SQLITE_OPEN_NOMUTEX | sqlite3.SQLITE_OPEN_EXRESCODE

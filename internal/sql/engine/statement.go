@@ -93,7 +93,7 @@ var errRowLimit = errors.New("row limit reached")
 // Its errors are *Error, *SQLiteError, ctx's, or those of the caller's own callbacks.
 func (s *Statement) Run(ctx context.Context, c *Conn, sink func(row []Datum) error) (count int64, err error) {
 	outer := c.running
-	c.running, s.now = s, time.Now().Add(c.ClockOffset)
+	c.running, s.now = s, c.Now()
 	s.runs++
 	defer func() { c.running = outer }()
 	if s.Target != nil {
