@@ -63,23 +63,25 @@ func load(n, rows int) (table, batch string) {
 type tile struct {
 	name, text string
 	params     []tds.Param // if there are any, it is sent with sp_executesql
-	// tables are those that it reads. They are nil if Fabric's rules refuse the query.
+	// tables are those that it reads. They are nil if the rules refuse the query.
 	tables []string
+	// partition, if set, tells the viewers who share an answer from those who do not.
+	partition func(viewer int) int
 }
 
-var tiles = []tile{
-	{"revenue", "SELECT SUM(amount) AS revenue, COUNT(*) AS orders FROM dbo.orders", nil, []string{"orders"}},
-	{"by day", "SELECT ordered, COUNT(*) AS orders FROM dbo.orders WHERE quantity > 1 GROUP BY ordered ORDER BY ordered", nil, []string{"orders"}},
-	{"by region", `SELECT s.region, SUM(o.amount) AS revenue FROM dbo.orders o JOIN dbo.stores s ON s.id = o.store_id
-		GROUP BY s.region ORDER BY s.region`, nil, []string{"orders", "stores"}},
-	{"at list price", `SELECT p.category, SUM(o.quantity * p.price) AS worth FROM dbo.orders o JOIN dbo.products p ON p.id = o.product_id
-		GROUP BY p.category ORDER BY p.category`, nil, []string{"orders", "products"}},
-	{"large orders", "SELECT store_id, COUNT(*) AS orders FROM dbo.large_orders GROUP BY store_id ORDER BY store_id", nil, []string{"orders"}},
-	{"one basket size", "SELECT product_id, SUM(amount) AS revenue FROM dbo.orders WHERE quantity = @quantity GROUP BY product_id ORDER BY product_id",
-		[]tds.Param{tdstest.Param("@quantity", tds.Int(2))}, []string{"orders"}},
-	{"visits", "SELECT COUNT(*) AS visits, SUM(minutes) AS minutes FROM dbo.visits", nil, []string{"visits"}},
-	{"visits by region", `SELECT s.region, COUNT(*) AS visits FROM dbo.visits v JOIN dbo.stores s ON s.id = v.store_id
-		GROUP BY s.region ORDER BY s.region`, nil, []string{"visits", "stores"}},
-	{"the store filter", "SELECT id, region FROM dbo.stores ORDER BY id", nil, nil},
-	{"overdue", "SELECT COUNT(*) AS overdue FROM dbo.orders WHERE id <= 500 AND ordered < GETDATE()", nil, nil},
+var fabricTiles = []tile{
+	{name: "revenue", text: "SELECT SUM(amount) AS revenue, COUNT(*) AS orders FROM dbo.orders", tables: []string{"orders"}},
+	{name: "by day", text: "SELECT ordered, COUNT(*) AS orders FROM dbo.orders WHERE quantity > 1 GROUP BY ordered ORDER BY ordered", tables: []string{"orders"}},
+	{name: "by region", text: `SELECT s.region, SUM(o.amount) AS revenue FROM dbo.orders o JOIN dbo.stores s ON s.id = o.store_id
+		GROUP BY s.region ORDER BY s.region`, tables: []string{"orders", "stores"}},
+	{name: "at list price", text: `SELECT p.category, SUM(o.quantity * p.price) AS worth FROM dbo.orders o JOIN dbo.products p ON p.id = o.product_id
+		GROUP BY p.category ORDER BY p.category`, tables: []string{"orders", "products"}},
+	{name: "large orders", text: "SELECT store_id, COUNT(*) AS orders FROM dbo.large_orders GROUP BY store_id ORDER BY store_id", tables: []string{"orders"}},
+	{name: "one basket size", text: "SELECT product_id, SUM(amount) AS revenue FROM dbo.orders WHERE quantity = @quantity GROUP BY product_id ORDER BY product_id",
+		params: []tds.Param{tdstest.Param("@quantity", tds.Int(2))}, tables: []string{"orders"}},
+	{name: "visits", text: "SELECT COUNT(*) AS visits, SUM(minutes) AS minutes FROM dbo.visits", tables: []string{"visits"}},
+	{name: "visits by region", text: `SELECT s.region, COUNT(*) AS visits FROM dbo.visits v JOIN dbo.stores s ON s.id = v.store_id
+		GROUP BY s.region ORDER BY s.region`, tables: []string{"visits", "stores"}},
+	{name: "the store filter", text: "SELECT id, region FROM dbo.stores ORDER BY id"},
+	{name: "overdue", text: "SELECT COUNT(*) AS overdue FROM dbo.orders WHERE id <= 500 AND ordered < GETDATE()"},
 }

@@ -3,6 +3,7 @@ package workday
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -16,13 +17,16 @@ type Day struct {
 	Rows      int // as given to Schema
 	Showings  int // of the whole dashboard, to each viewer in turn
 	LoadEvery int // showings
+	// Neighbour, if set, makes it a day under the extended rules, which also needs ExtendedSchema.
+	// It names another database with a Schema, in which caching is on.
+	Neighbour string
 }
 
 // Query is what happened to one query of a day.
 type Query struct {
 	Showing int
 	Tile    string
-	// Cacheable is set if Fabric's rules accept the query. HitDue is set if, besides, it has
+	// Cacheable is set if the day's rules accept the query. HitDue is set if, besides, it has
 	// run before and none of its tables has been loaded since.
 	Cacheable, HitDue bool
 
@@ -35,16 +39,19 @@ type Query struct {
 // itself. Without viewers, only the writes are made.
 func (d Day) Play(writer *tdstest.Conn, viewers ...*tdstest.Conn) ([]Query, error) {
 	var queries []Query
-	current := make([]bool, len(tiles)) // whether a tile's last answer still holds
+	tiles, err := d.begin(viewers)
+	if err != nil {
+		return nil, err
+	}
+	type answer struct{ tile, partition int }
+	current := map[answer]bool{} // the answers that still hold
 	for showing := range d.Showings {
 		if showing > 0 && showing%d.LoadEvery == 0 {
 			table, batch := load(showing/d.LoadEvery-1, d.Rows)
 			if _, err := Run(writer, batch); err != nil {
 				return nil, err
 			}
-			for i, tile := range tiles {
-				current[i] = current[i] && !slices.Contains(tile.tables, table)
-			}
+			maps.DeleteFunc(current, func(a answer, _ bool) bool { return slices.Contains(tiles[a.tile].tables, table) })
 		}
 		for i, tile := range tiles {
 			if _, err := Run(writer, UnrelatedWrite); err != nil {
@@ -53,19 +60,38 @@ func (d Day) Play(writer *tdstest.Conn, viewers ...*tdstest.Conn) ([]Query, erro
 			if len(viewers) == 0 {
 				continue
 			}
+			viewer, asked := showing%len(viewers), answer{tile: i}
+			if tile.partition != nil {
+				asked.partition = tile.partition(viewer)
+			}
 			sent := time.Now()
-			reply, err := Run(viewers[showing%len(viewers)], tile.text, tile.params...)
+			reply, err := Run(viewers[viewer], tile.text, tile.params...)
 			if err != nil {
 				return nil, err
 			}
 			queries = append(queries, Query{
-				Wait: time.Since(sent), Showing: showing, Tile: tile.name, Cacheable: tile.tables != nil, HitDue: current[i],
+				Wait: time.Since(sent), Showing: showing, Tile: tile.name, Cacheable: tile.tables != nil, HitDue: current[asked],
 				Hit: IsHit(reply), Answer: fmt.Sprint(reply.Results[0].Columns, "\n", reply.Text()),
 			})
-			current[i] = tile.tables != nil
+			current[asked] = tile.tables != nil
 		}
 	}
 	return queries, nil
+}
+
+// begin prepares the viewers' sessions, and returns the day's dashboard.
+func (d Day) begin(viewers []*tdstest.Conn) ([]tile, error) {
+	if d.Neighbour == "" {
+		return fabricTiles, nil
+	}
+	for i, viewer := range viewers {
+		if _, err := Run(viewer, fmt.Sprint("EXEC sp_set_session_context N'store', ", storeOf(i))); err != nil {
+			return nil, err
+		}
+	}
+	// Whether these rules keep what Fabric's refuse depends on how long it takes to run, so those tiles are left out.
+	cacheable := slices.DeleteFunc(slices.Clone(fabricTiles), func(t tile) bool { return t.tables == nil })
+	return append(cacheable, extendedTiles(d.Neighbour)...), nil
 }
 
 // Run sends a batch or, given parameters, calls sp_executesql. An error of the server's is returned too.

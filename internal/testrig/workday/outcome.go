@@ -59,7 +59,8 @@ func Compare(proxied, direct []Query, history *tdstest.Conn) (Outcome, error) {
 // readReasons waits until the history, which is written in the background, has a row for each of the viewers' queries.
 func readReasons(history *tdstest.Conn, queries int) ([][]tds.Value, error) {
 	for deadline := time.Now().Add(30 * time.Second); ; time.Sleep(20 * time.Millisecond) {
-		reply, err := Run(history, "SELECT result_cache_reason FROM queryinsights.exec_requests_history WHERE program_name = '"+viewerApp+"' ORDER BY submit_time")
+		reply, err := Run(history, "SELECT result_cache_reason FROM queryinsights.exec_requests_history WHERE program_name = '"+viewerApp+
+			"' AND command LIKE 'SELECT%' ORDER BY submit_time")
 		if err != nil {
 			return nil, err
 		}
