@@ -49,6 +49,9 @@ func (s *script) setDatabase(step *commands.Step) error {
 		return err
 	}
 	server := s.ch.server
+	if err := server.checkImposed(name, step.On); err != nil {
+		return err
+	}
 	var births map[string]string
 	if step.On {
 		// Without an answer, the database's first query takes its birth.

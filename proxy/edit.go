@@ -92,5 +92,23 @@ func (s *userSession) stepText(step *commands.Step) (string, error) {
 	if len(c.server.switches.Enabled()) > 0 {
 		c.server.planner.Reconcile("")
 	}
-	return step.SQL(commands.Databases{Enabled: c.server.switches.Enabled(), Columns: c.sysDatabases}), nil
+	enabled, err := s.enabledDatabases()
+	return step.SQL(commands.Databases{Enabled: enabled, Columns: c.sysDatabases}), err
+}
+
+// enabledDatabases asks the session for the databases' names if a policy may have switched some, since it can give a pattern.
+func (s *userSession) enabledDatabases() (names []string, err error) {
+	server := s.ch.server
+	if !server.switches.Imposes() {
+		return server.switches.Enabled(), nil
+	}
+	reply, err := s.run(batchOf("SELECT name FROM sys.databases ORDER BY name"))
+	for _, result := range reply.Results {
+		for _, row := range result.Rows {
+			if name := row[0].Text(); server.Caches(name) {
+				names = append(names, name)
+			}
+		}
+	}
+	return names, err
 }

@@ -1,9 +1,11 @@
 package proxy
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/tdscache/tdscache/internal/planner"
+	"github.com/tdscache/tdscache/internal/sql/commands"
 )
 
 // A Policy gives some requests their own caching settings. Each list holds patterns, in any case,
@@ -38,4 +40,46 @@ func (p Policy) planned() planner.Policy {
 		planned.Adjust = func(c *planner.Caching) { p.Adjust((*Caching)(c)) }
 	}
 	return planned
+}
+
+// imposer returns which databases the policies turn on or off, or nil if they can turn none.
+func (c *Config) imposer() commands.Imposer {
+	type step struct {
+		planner.Policy
+		switches bool
+	}
+	var steps []step
+	for _, policy := range c.Policies {
+		planned := policy.planned()
+		steps = append(steps, step{planned, policy.Cache != nil && planned.NamesOnlyDatabases()})
+	}
+	if !slices.ContainsFunc(steps, func(s step) bool { return s.switches }) {
+		return nil
+	}
+	return func(database string) (on, imposed bool) {
+		someCached := false
+		for _, s := range steps {
+			switch {
+			case !s.AppliesIn(database):
+			case s.switches && !s.NoCache:
+				return true, true
+			case s.switches && !someCached:
+				return false, true
+			case !s.NoCache:
+				someCached = true
+			}
+		}
+		return false, false
+	}
+}
+
+// checkImposed refuses an ALTER DATABASE that would have no effect, because the policies say otherwise.
+func (s *Server) checkImposed(database string, wanted bool) error {
+	switch on, imposed := s.switches.Imposed(database); {
+	case !imposed || on == wanted:
+		return nil
+	case on:
+		return fmt.Errorf(`the proxy's config file has "cache: true" for database %s; change it there (POST /api/bypass stops serving at once)`, database)
+	}
+	return fmt.Errorf(`the proxy's config file has "cache: false" for database %s; change it there`, database)
 }

@@ -56,6 +56,8 @@ type Server struct {
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 
+	reloading sync.Mutex
+
 	mu        sync.Mutex
 	closing   bool
 	listeners []net.Listener
@@ -156,6 +158,7 @@ func (s *Server) openStores() (err error) {
 	if s.switches, err = commands.OpenSettings(c.DataDir, s.backend.String()); err != nil {
 		return err
 	}
+	s.switches.Impose(c.imposer())
 	if s.cache, err = resultcache.New(resultcache.Options{
 		MemoryBytes: c.MemoryBytes, Reserve: reservedBytes, IdleExpiry: c.IdleExpiry, OnEviction: s.noteEviction,
 	}); err != nil {

@@ -51,8 +51,9 @@ func (d *Database) TableVoided(table string) int64 {
 // Settings holds, for one backend, which databases have caching on and when they
 // were last invalidated. Reads take no lock and allocate nothing.
 type Settings struct {
-	file      settingsFile
-	databases atomic.Pointer[map[string]*Database] // by folded name
+	file       settingsFile
+	databases  atomic.Pointer[map[string]*Database] // by folded name
+	imposition atomic.Pointer[imposition]
 
 	mu       sync.Mutex           // orders changes, and guards the fields below
 	unsaved  bool                 // The file lacks a change that holds in memory.
@@ -79,6 +80,14 @@ func OpenSettings(dataDir, backendAddress string) (*Settings, error) {
 
 // Database returns the current snapshot of a database named in any case. It is never nil.
 func (s *Settings) Database(name string) *Database {
+	if i := s.imposition.Load(); i != nil {
+		return i.show(name, s.stored(name))
+	}
+	return s.stored(name)
+}
+
+// stored is Database without what Impose overrides.
+func (s *Settings) stored(name string) *Database {
 	var buffer nameBuffer
 	if d := (*s.databases.Load())[string(fold(&buffer, name))]; d != nil {
 		return d
@@ -86,7 +95,7 @@ func (s *Settings) Database(name string) *Database {
 	return untouched
 }
 
-// Enabled returns the sorted names of the databases that have caching on.
+// Enabled returns the sorted names of the databases that are stored as on, whatever Impose says.
 func (s *Settings) Enabled() []string {
 	var names []string
 	for _, d := range *s.databases.Load() {
@@ -197,7 +206,7 @@ func (s *Settings) change(database string, holdsUnsaved bool, apply func(r *data
 
 	// The clock may stand still or step back; marks must not.
 	s.last = max(s.last+1, s.now().UnixNano())
-	before := s.Database(database).record
+	before := s.stored(database).record
 	record := before
 	if record.Name == "" {
 		record.Name = database

@@ -38,7 +38,7 @@ func (s *Settings) Merge(exported []byte) (Merged, error) {
 	before := *s.databases.Load()
 	databases, theirs, changed := maps.Clone(before), map[string]bool{}, false
 	for _, other := range records {
-		key, own := foldString(other.Name), s.Database(other.Name).record
+		key, own := foldString(other.Name), s.stored(other.Name).record
 		joined := own.join(other).join(s.renewMarks(key, other))
 		theirs[key] = joined.equal(other)
 		if !joined.equal(own) {
