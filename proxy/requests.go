@@ -258,7 +258,7 @@ func (ch *channel) askPlanner(j *job) (localReply, *fillWait, error) {
 		if err != nil {
 			return localReply{}, nil, err
 		}
-		j.effects, j.record.Verdict = outcome.Effects, outcome.Verdict
+		j.effects, j.record.Verdict, j.record.Policy = outcome.Effects, outcome.Verdict, outcome.Policy
 		j.record.Tables, j.record.DatabaseWide = outcome.Tables, outcome.DatabaseWide
 		switch outcome.Action {
 		case planner.Hit:
