@@ -93,7 +93,7 @@ type traffic struct {
 // tally counts the queries of one scenario.
 type tally struct{ queries, hits, failures int }
 
-func newTraffic(t *testing.T, rules string, source testbed.Source) *traffic {
+func newTraffic(t *testing.T, rules string, source testbed.Source, flags ...string) *traffic {
 	b := newStar(t)
 	ann, bob, eve := b.NewLogin(t, "ann"), b.NewLogin(t, "bob"), b.NewLogin(t, "eve")
 	b.Exec(t, "CREATE SCHEMA east", "SELECT id, name, region INTO east.stores FROM dbo.stores WHERE id < 5",
@@ -112,7 +112,7 @@ func newTraffic(t *testing.T, rules string, source testbed.Source) *traffic {
 		b.Install(t, testbed.Tracking, "sales", "stores") // the other tables go by the log
 	}
 	g := &traffic{
-		Rand: rand.New(rand.NewPCG(*seed, 0)), t: t, bed: b.Bed(t, rules, source.Flag()), source: source, other: other,
+		Rand: rand.New(rand.NewPCG(*seed, 0)), t: t, bed: b.Bed(t, append(flags, rules, source.Flag())...), source: source, other: other,
 		users:  []testbed.Option{nil, nil, testbed.As(ann), testbed.As(bob), testbed.As(eve)},
 		errors: map[string]int{}, played: map[string]tally{}, turns: map[string][]int{},
 	}

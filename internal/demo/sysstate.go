@@ -58,11 +58,11 @@ var stateViews = []systemView{
 			}
 		},
 	},
-	{name: "dm_exec_requests", serverState: true, columns: "session_id smallint, command name", rows: func(q *scan) {
+	{name: "dm_exec_requests", serverState: true, columns: "session_id smallint, command name, blocking_session_id smallint", rows: func(q *scan) {
 		// Of the other sessions' statements, only the writer's is known.
-		q.row(number(q.session.spid), text("SELECT"))
+		q.row(number(q.session.spid), text("SELECT"), zero)
 		if writer := q.session.store.activity(); writer.command != "" {
-			q.row(number(writer.session), text(writer.command))
+			q.row(number(writer.session), text(writer.command), zero)
 		}
 	}},
 	{
