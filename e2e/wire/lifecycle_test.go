@@ -29,7 +29,8 @@ func expectRefusal(t *testing.T, addr string, o tdstest.Options, want string) {
 }
 
 func TestBackendRestart(t *testing.T) {
-	s := newSite(t, testbed.NewEmbedded(t), nil)
+	// A login waits for a backend that is away for half of this.
+	s := newSite(t, testbed.NewEmbedded(t), nil, "--login-timeout", "3s")
 	plain, mars := s.pair(t, tdstest.Options{}), s.pair(t, tdstest.Options{MARS: true})
 	plain.warm(total)
 	mars.same(total)

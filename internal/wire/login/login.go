@@ -179,7 +179,7 @@ func (a *attempt) fail(cause error) error {
 	dialect := tds.Dialect{Version: a.login.Version}
 	message := tds.Message{IsError: true, Number: ErrorNumber, State: 1, Class: 20, Text: "tdscache: " + cause.Error(), Server: "tdscache"}
 	if isOutage(cause) {
-		message.Number = unavailableNumber
+		message.Number, message.Class = unavailableNumber, unavailableClass
 	}
 	reply := tds.Done{Status: tds.DoneError}.Append(message.Append(nil, dialect), dialect)
 	// The time limit may be the very cause.

@@ -19,6 +19,8 @@ const (
 	// unavailableNumber is Azure SQL's "database is not currently available". It is on the
 	// lists of transient errors of SqlClient, JDBC and Entity Framework, which then try again.
 	unavailableNumber = 40613
+	// unavailableClass is below 20, from which SqlClient dooms the connection even if its next try succeeds.
+	unavailableClass = 17
 )
 
 // outageError is a failure that may pass by itself: the backend did not answer, or hung up.
