@@ -36,12 +36,22 @@ jobs:
       - uses: actions/setup-go@v6
         with:
           go-version-file: go.mod
-      - name: Install Redis, for the fleet's tests
-        run: sudo apt-get update && sudo apt-get install --yes redis-server
+      - name: Install Redis and the drivers
+        run: |
+          curl --fail --silent --show-error --location --output "$RUNNER_TEMP/microsoft.deb" \
+            https://packages.microsoft.com/config/ubuntu/24.04/packages-microsoft-prod.deb
+          sudo dpkg --install --force-confnew "$RUNNER_TEMP/microsoft.deb"
+          sudo apt-get update
+          sudo ACCEPT_EULA=Y apt-get install --yes --no-install-recommends redis-server msodbcsql18 \
+            freetds-bin tdsodbc python3-pyodbc python3-pymssql python3-tds php-cli php-sybase libdbd-sybase-perl libjtds-java
+          mvn --batch-mode --quiet dependency:copy -Dartifact=com.microsoft.sqlserver:mssql-jdbc:13.4.0.jre11 \
+            -Dmdep.stripVersion -DoutputDirectory="$RUNNER_TEMP"
       - name: Run the tests, one package at a time
         run: go test -p 1 -timeout 30m ./...
         env:
           TDSCACHE_TEST_BACKEND: sqlserver://sa:Throwaway-1433@127.0.0.1:1433
+          TDSCACHE_TEST_JDBC: ${{ runner.temp }}/mssql-jdbc.jar
+          TDSCACHE_TEST_ODBC: ODBC Driver 18 for SQL Server
           # SQL Server's self-signed certificate can have a negative serial number.
           GODEBUG: x509negativeserial=1
       - name: Prove the change sources

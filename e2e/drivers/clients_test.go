@@ -72,8 +72,9 @@ func tsql(t *testing.T, p plan) string {
 		"-H", p.Host, "-p", strconv.Itoa(p.Port), "-U", p.User, "-P", p.Password, "-D", p.Database, "-J", "UTF-8", "-o", "fhq")
 }
 
-func sqlClient(mode string) client {
+func sqlClient(mode string, options ...string) client {
 	return func(t *testing.T, p plan) string {
+		p.Options = strings.Join(options, ";")
 		return script(t, p, testbed.Tool(t, "pwsh"), "-NoProfile", "-NonInteractive", "-File", "clients/sqlclient.ps1", mode)
 	}
 }
@@ -104,6 +105,26 @@ func odbc18(args ...string) client {
 		p.ODBCDriver = microsoftDriver(t, "TDSCACHE_TEST_ODBC")
 		return python("pyodbc", args...)(t, p)
 	}
+}
+
+func pdo(t *testing.T, p plan) string {
+	php := testbed.Tool(t, "php")
+	need(t, "PHP has no pdo_dblib", php, "--ri", "pdo_dblib")
+	return script(t, p, php, "clients/pdo.php")
+}
+
+func sqlsrv(args ...string) client {
+	return func(t *testing.T, p plan) string {
+		extension := "extension=" + microsoftDriver(t, "TDSCACHE_TEST_SQLSRV")
+		return script(t, p, testbed.Tool(t, "php"), append([]string{"-d", extension, "clients/sqlsrv.php"}, args...)...)
+	}
+}
+
+// perl is the system's own, as python is.
+func perl(t *testing.T, p plan) string {
+	perl := testbed.Tool(t, "/usr/bin/perl")
+	need(t, "Perl has no DBD::Sybase", perl, "-MDBD::Sybase", "-e", "1")
+	return script(t, p, perl, "clients/dbi.pl")
 }
 
 func need(t *testing.T, lack, program string, args ...string) {

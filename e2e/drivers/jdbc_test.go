@@ -25,7 +25,7 @@ type javaClient struct {
 }
 
 // microsoftDriver is the file that a variable names. Debian and conda-forge
-// have neither of Microsoft's drivers, so .ci/run does not require them.
+// have none of Microsoft's drivers, so .ci/run does not require them.
 func microsoftDriver(t *testing.T, variable string) string {
 	t.Helper()
 	path := os.Getenv(variable)
@@ -101,5 +101,18 @@ func jdbc(properties ...string) client {
 	return func(t *testing.T, p plan) string { return startJDBC(t, p, properties...).finish(p.Steps...) }
 }
 
-// fields is the input of the clients whose language has no JSON reader.
+// jtds sends no PRELOGIN, unless it is asked for TLS.
+func jtds(t *testing.T, p plan) string {
+	const jar = "/usr/share/java/jtds.jar"
+	if _, err := os.Stat(jar); err != nil {
+		testbed.Missing(t, "jTDS is not installed")
+	}
+	url := fmt.Sprintf("jdbc:jtds:sqlserver://%s:%d/%s", p.Host, p.Port, p.Database)
+	if p.Encrypt {
+		url += ";ssl=require"
+	}
+	return startJava(t, p, jar, "net.sourceforge.jtds.jdbc.Driver", url).finish(p.Steps...)
+}
+
+// fields is the input of clients/Jdbc.java.
 func fields(values ...string) string { return strings.Join(values, "\x00") + "\x00" }

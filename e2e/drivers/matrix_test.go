@@ -18,6 +18,8 @@ type driver struct {
 	name      string
 	run       client
 	tls, mars bool
+	// uncached is the reason why none of its queries is cached, if so.
+	uncached string
 }
 
 var drivers = []driver{
@@ -34,6 +36,13 @@ var drivers = []driver{
 	{name: "pymssql", run: python("pymssql")},
 	{name: "python-tds", run: python("pytds")},
 	{name: "python-tds MARS", run: python("pytds", "mars"), mars: true},
+	{name: "PHP PDO", run: pdo},
+	{name: "PHP sqlsrv", run: sqlsrv(), tls: true},
+	{name: "PHP sqlsrv MARS", run: sqlsrv("mars"), tls: true, mars: true},
+	{name: "Perl DBI", run: perl},
+	{name: "jTDS", run: jtds, uncached: "TDS below 7.2"},
+	{name: "jTDS TLS", run: jtds, tls: true, uncached: "TDS below 7.2"},
+	{name: "JDBC largest packets", run: jdbc("packetSize=0"), tls: true},
 	{name: "JDBC", run: jdbc(), tls: true},
 	{name: "ODBC 18", run: odbc18(), tls: true},
 	{name: "ODBC 18 MARS", run: odbc18("mars"), tls: true, mars: true},
@@ -93,6 +102,9 @@ func (d driver) round(t *testing.T, backend *testbed.Backend, proxy *testbed.Pro
 			t.Fatalf("read %d, through the proxy:\n%s\ndirectly:\n%s", i+1, got[i], want)
 		}
 	}
+	if d.uncached != "" {
+		return checkUncached(backend.Connect(t, proxy.Through), marker, d.uncached)
+	}
 	return checkHistory(backend.Connect(t, proxy.Through), marker, "111222111222")
 }
 
@@ -108,6 +120,15 @@ func checkHistory(c *testbed.Conn, marker, want string) error {
 	}
 	if got != want {
 		return fmt.Errorf("result_cache_hit is %s, want %s: %q", got, want, rows)
+	}
+	return nil
+}
+
+func checkUncached(c *testbed.Conn, marker, reason string) error {
+	rows := c.Query(`SELECT DISTINCT result_cache_hit, result_cache_reason FROM queryinsights.exec_requests_history
+		WHERE CHARINDEX(@p1, command) > 0 AND CHARINDEX('sp_prepare', result_cache_reason) = 0`, marker).Rows()
+	if len(rows) != 1 || rows[0][0] != "0" || !strings.Contains(rows[0][1], reason) {
+		return fmt.Errorf("the history has %q, want only %q", rows, reason)
 	}
 	return nil
 }

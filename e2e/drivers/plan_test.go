@@ -19,6 +19,8 @@ type plan struct {
 	Encrypt                  bool
 	// ODBCDriver is the name or path of Microsoft's driver. Without it, pyodbc uses FreeTDS.
 	ODBCDriver string
+	// Options are further parts of SqlClient's connection string.
+	Options string
 
 	Steps     []step
 	Separator string

@@ -20,6 +20,7 @@ const maxRequestBytes = 256 << 20
 type link struct {
 	conn       net.Conn
 	reader     *tds.Reader
+	login      []byte // the LOGIN7 message
 	session    *session
 	packetSize int
 	mars       bool

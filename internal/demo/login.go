@@ -19,7 +19,7 @@ const (
 	maxPacketSize = 16383
 )
 
-// greet runs PRELOGIN and any TLS handshake.
+// greet runs PRELOGIN and any TLS handshake, and reads LOGIN7.
 func (srv *Server) greet(conn net.Conn) (*link, error) {
 	conn, strict, err := tds.SniffStrict(conn)
 	if err == nil && strict {
@@ -29,9 +29,15 @@ func (srv *Server) greet(conn net.Conn) (*link, error) {
 		return nil, err
 	}
 	l := &link{conn: conn, reader: tds.NewReader(conn)}
-	payload, err := l.expect(tds.PacketPrelogin)
-	if err != nil {
+	header, payload, err := l.reader.ReadMessage(nil, maxLoginBytes)
+	switch {
+	case err != nil:
 		return nil, err
+	case header.Type == tds.PacketLogin7: // as from jTDS
+		l.login = payload
+		return l, nil
+	case header.Type != tds.PacketPrelogin:
+		return nil, fmt.Errorf("%w: a %s message in the place of PRELOGIN", tds.ErrMalformed, header.Type)
 	}
 	offer, err := tds.ParsePrelogin(payload)
 	if err != nil {
@@ -48,8 +54,11 @@ func (srv *Server) greet(conn net.Conn) (*link, error) {
 	if err = cmp.Or(err, refusal); err != nil {
 		return nil, err
 	}
-	l.conn, err = tds.ServerTLS(conn, srv.tls, mode)
+	if l.conn, err = tds.ServerTLS(conn, srv.tls, mode); err != nil {
+		return nil, err
+	}
 	l.reader.Reset(l.conn)
+	l.login, err = l.expect(tds.PacketLogin7)
 	return l, err
 }
 
@@ -61,13 +70,9 @@ func (l *link) expect(kind tds.PacketType) ([]byte, error) {
 	return payload, err
 }
 
-// logIn reads LOGIN7 and answers it.
+// logIn answers LOGIN7.
 func (l *link) logIn(s *session) error {
-	payload, err := l.expect(tds.PacketLogin7)
-	if err != nil {
-		return err
-	}
-	login, err := tds.ParseLogin7(payload)
+	login, err := tds.ParseLogin7(l.login)
 	if err != nil {
 		return err
 	}
@@ -97,8 +102,8 @@ func (l *link) logIn(s *session) error {
 // authenticate gives the session its identity, database and language, or returns the errors that refuse the login.
 func (s *session) authenticate(request tds.Login7) []error {
 	failed := classed(14, engine.Errorf(18456, "Login failed for user '%s'.", request.User))
-	if _, federated := request.Features.Get(tds.FeatureFedAuth); federated || request.Integrated() || request.Version.Legacy() {
-		return []error{engine.Unsupported("anything but a SQL login over TDS 7.2 or later"), failed}
+	if _, federated := request.Features.Get(tds.FeatureFedAuth); federated || request.Integrated() || request.Version == tds.Version70 {
+		return []error{engine.Unsupported("anything but a SQL login over TDS 7.1 or later"), failed}
 	}
 	s.see(s.store.committed())
 	login := s.world.server.principalNamed(request.User)

@@ -4,7 +4,7 @@ $ErrorActionPreference = 'Stop'
 [Console]::InputEncoding = [Console]::OutputEncoding = [Text.UTF8Encoding]::new()
 $plan = [Console]::In.ReadToEnd() | ConvertFrom-Json
 
-$settings = [System.Data.SqlClient.SqlConnectionStringBuilder]::new()
+$settings = [System.Data.SqlClient.SqlConnectionStringBuilder]::new($plan.Options)
 $settings['Server'] = "$($plan.Host),$($plan.Port)"
 $settings['Database'] = $plan.Database
 $settings['User ID'] = $plan.User

@@ -16,6 +16,7 @@ import (
 
 	"github.com/microsoft/go-mssqldb/msdsn"
 
+	"github.com/tdscache/tdscache/internal/testrig/cputime"
 	"github.com/tdscache/tdscache/internal/testrig/tdstest"
 	"github.com/tdscache/tdscache/internal/testrig/workday"
 	"github.com/tdscache/tdscache/tds"
@@ -54,7 +55,7 @@ func (l *lab) openBackend() (err error) {
 	} else {
 		b.near.stream = os.Getenv("TDSCACHE_TEST_POSTGRES")
 	}
-	if b.process != 0 && cpuTime(b.process) == 0 {
+	if b.process != 0 && cputime.Of(b.process) == 0 {
 		return fmt.Errorf("-backend-pid: there is no process %d", b.process)
 	}
 	b.config, err = msdsn.Parse(dsn)

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tdscache/tdscache/internal/testrig/cputime"
 	"github.com/tdscache/tdscache/internal/testrig/tdstest"
 	"github.com/tdscache/tdscache/internal/testrig/workday"
 	"github.com/tdscache/tdscache/tds"
@@ -97,9 +98,9 @@ func (l *lab) hitCoster(binary string, work hitWork) (func() (float64, error), e
 		var loggedIn time.Duration // The turn begins after the last login, whose cost is left out.
 		s, err := takeTurn(func() (func() error, io.Closer, error) {
 			exchange, conn, err := dial()
-			loggedIn = cpuTime(process)
+			loggedIn = cputime.Of(process)
 			return exchange, conn, err
 		}, work.connections)
-		return float64((cpuTime(process) - loggedIn).Microseconds()) / float64(s.requests), err
+		return float64((cputime.Of(process) - loggedIn).Microseconds()) / float64(s.requests), err
 	}, nil
 }

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/tdscache/tdscache/internal/testrig/cputime"
 	"github.com/tdscache/tdscache/internal/testrig/tdstest"
 	"github.com/tdscache/tdscache/internal/testrig/workday"
 )
@@ -28,9 +29,9 @@ func (b *backend) share() (err error) {
 	return b.whileWriting(func() error {
 		const warmUp, length = 200 * time.Millisecond, 2 * time.Second
 		time.Sleep(warmUp)
-		before := cpuTime(b.process)
+		before := cputime.Of(b.process)
 		time.Sleep(length)
-		b.writesCPU = float64(cpuTime(b.process)-before) / float64(length)
+		b.writesCPU = float64(cputime.Of(b.process)-before) / float64(length)
 		return nil
 	})
 }
@@ -85,10 +86,10 @@ func (b *backend) costOf(r route, work func() error) (cost, error) {
 	// A proxy checks a fill after its reply, and a session's process ends after its client has gone.
 	const settle = 50 * time.Millisecond
 	time.Sleep(settle)
-	start, before := time.Now(), cost{cpuTime(b.process), cpuTime(r.process)}
+	start, before := time.Now(), cost{cputime.Of(b.process), cputime.Of(r.process)}
 	err := work()
 	time.Sleep(settle)
-	used := cost{cpuTime(b.process) - before.backend, cpuTime(r.process) - before.proxy}
+	used := cost{cputime.Of(b.process) - before.backend, cputime.Of(r.process) - before.proxy}
 	if b.busy {
 		used.backend = max(0, used.backend-time.Duration(b.writesCPU*float64(time.Since(start))))
 	}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tdscache/tdscache/internal/testrig/cputime"
 	"github.com/tdscache/tdscache/internal/testrig/tdstest"
 	"github.com/tdscache/tdscache/internal/testrig/workday"
 )
@@ -97,9 +98,9 @@ func (b *backend) play(day workday.Day, writer *tdstest.Conn, address, database 
 		defer viewer.Close()
 		viewers = append(viewers, viewer)
 	}
-	before := cpuTime(b.process)
+	before := cputime.Of(b.process)
 	queries, err := day.Play(writer, viewers...)
-	return dayRun{queries, cpuTime(b.process) - before}, err
+	return dayRun{queries, cputime.Of(b.process) - before}, err
 }
 
 func (b *backend) cpuOf(run dayRun) string {

@@ -1,6 +1,7 @@
 //go:build linux
 
-package main
+// Package cputime measures the processor time of a server on this machine.
+package cputime
 
 import (
 	"bytes"
@@ -14,9 +15,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// cpuTime is what a process and its children have used, also those that have ended.
+// Of is what a process and its children have used, also those that have ended.
 // PostgreSQL has a child for each connection. It is zero if there is no such process.
-func cpuTime(process int) time.Duration {
+func Of(process int) time.Duration {
 	if process == 0 {
 		return 0
 	}
