@@ -14,6 +14,13 @@ exclude-logins: [etl]
 
 databases:
   dashboards:
+    cache: true
     rules: extended
     max-staleness: 10s
     exclude-tables: [dbo.load_queue]
+
+# The first that matches a query wins: see docs/policies.md.
+policies:
+  - name: reports
+    application: 'Power BI*'
+    max-staleness: 5m

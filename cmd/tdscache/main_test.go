@@ -97,10 +97,12 @@ func TestCheckTakesADatabasesOwnSettings(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer warehouse.Close()
-	path := saveFile(t, t.TempDir(), "tdscache.yaml", "max-staleness: 1s\ndatabases:\n  DEMO:\n    max-staleness: 7s\n")
+	path := saveFile(t, t.TempDir(), "tdscache.yaml", "max-staleness: 1s\ndatabases:\n  DEMO:\n    max-staleness: 7s\n"+
+		"policies:\n  - login: a\n    max-staleness: 2s\n  - database: other\n    max-staleness: 8s\n  - login: b\n    max-staleness: 9s\n")
 	var out strings.Builder
 	err = run(t.Context(), []string{"check", "--backend", warehouse.DSN(), "--config", path, "--watch=1ms"}, &out, io.Discard)
-	if err != nil || !strings.Contains(out.String(), "at most 7s stale") {
+	if err != nil || !strings.Contains(out.String(), "at most 7s stale") ||
+		strings.Count(out.String(), "the policy") != 1 || !strings.Contains(out.String(), `"policy 3", at most 9s stale`) {
 		t.Errorf("check printed %q, %v", out.String(), err)
 	}
 }

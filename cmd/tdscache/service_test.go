@@ -13,7 +13,9 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/kardianos/service"
 )
@@ -212,5 +214,36 @@ func TestFailureIsLoggedAndEndsTheService(t *testing.T) {
 				t.Errorf("ended with %v and events %q, want %q", err, events.lines, want)
 			}
 		})
+	}
+}
+
+func TestAServiceReloadsItsFileFromAnotherFolder(t *testing.T) {
+	if service.Platform() == windowsPlatform {
+		t.Skip("Windows has no SIGHUP")
+	}
+	t.Chdir(t.TempDir())
+	if err := os.Mkdir("etc", 0o700); err != nil {
+		t.Fatal(err)
+	}
+	saveFile(t, "etc", "dw.yaml", serviceConfig)
+	ctx, stop := context.WithTimeout(t.Context(), 30*time.Second)
+	defer stop()
+	reader, log := io.Pipe()
+	go func() { log.CloseWithError(run(ctx, []string{"service", "run", "dw", "etc/dw.yaml"}, io.Discard, log)) }()
+	var outcome string
+	for lines := bufio.NewScanner(reader); lines.Scan(); {
+		if strings.Contains(lines.Text(), "is listening") {
+			saveFile(t, ".", "dw.yaml", serviceConfig+"ttl: 1h\n")
+			self, _ := os.FindProcess(os.Getpid()) // It cannot fail on Unix.
+			if err := self.Signal(syscall.SIGHUP); err != nil {
+				t.Error(err)
+			}
+		} else if regexp.MustCompile(`msg="[^"]*reload`).MatchString(lines.Text()) {
+			outcome = lines.Text()
+			stop()
+		}
+	}
+	if !strings.HasSuffix(outcome, `reloaded" changed=ttl`) {
+		t.Errorf("the log has %q", outcome)
 	}
 }

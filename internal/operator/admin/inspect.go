@@ -59,6 +59,7 @@ func (c checker) inspect(ctx context.Context, report *DatabaseReport) error {
 		}
 	}
 	report.LogMoves, report.Intervals, report.Freshness = seen.logMoves, intervals, c.freshness(tokens, survey, seen.choices)
+	report.Freshness += c.looserPolicies(report.Name)
 	if db.IsLakehouse() {
 		report.Freshness = catalog.LakehouseAdvice + "; a result may be as old as that"
 		return nil
