@@ -1,6 +1,7 @@
 package eligibility
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"strings"
@@ -11,15 +12,27 @@ import (
 // A Closure is what the rules need to know of a set of objects and of everything
 // that they reach. It is immutable, and serves every statement and Policy.
 type Closure struct {
-	found    []objectFinding
-	needs    Needs
-	largest  int64                        // the rows of the largest table
-	named    map[string][]tsql.ObjectName // the objects, under each of their tsql.NameKeys
-	readOnly bool
+	found     []objectFinding
+	needs     Needs
+	context   Context
+	largest   int64                // the rows of the largest table
+	named     map[string][]*member // the objects, under each of their tsql.NameKeys
+	elsewhere []string
+	masks     []mask
+	readable  columnSet // by the definitions
+
+	readOnly, clockOnBabelfish bool
+}
+
+// A member is one of a closure's objects.
+type member struct {
+	schema, name  string
+	dates         []string // its columns of type date
+	caseSensitive bool
 }
 
 type objectFinding struct {
-	Verdict
+	finding
 	object          string
 	onlyOnBabelfish bool
 }
@@ -41,25 +54,43 @@ var objectRules = []struct {
 	{ModuleExecuteAs, func(o *Object) bool { return o.ExecuteAs }},
 }
 
+// waiverOf says whether enough is known of an object to follow what a rule has found in it.
+func (o *Object) waiverOf(rule Rule, elsewhere []string) waiver {
+	if rule == CrossDatabase && len(elsewhere) > 0 || rule == RowSecurity && len(o.Predicates) > 0 ||
+		rule == DataMasking && len(o.Masks) > 0 || rule == ModuleExecuteAs {
+		return ifFollowed
+	}
+	return never
+}
+
 func (o *Object) isModule() bool { return o.Kind != Other && o.Kind != Table && o.Kind != Synonym }
 
-// NewClosure reads the definitions of objects, which must include everything that they reach.
+// NewClosure reads the definitions of objects, which must include everything that they reach in their database.
 func NewClosure(objects []Object) *Closure {
-	c := &Closure{named: map[string][]tsql.ObjectName{}, readOnly: len(objects) > 0, largest: largestOf(objects)}
-	for _, o := range objects {
+	c := &Closure{named: map[string][]*member{}, readOnly: len(objects) > 0, largest: largestOf(objects)}
+	readers, views := make([]*reader, len(objects)), map[*member]map[string]columnOf{}
+	for i, o := range objects {
+		m := &member{o.Schema, o.Name, slices.Clip(o.Dates), o.CaseSensitive}
 		for _, key := range tsql.NameKeys(o.Name) {
-			c.named[key] = append(c.named[key], tsql.ObjectName{Schema: o.Schema, Object: o.Name})
+			c.named[key] = append(c.named[key], m)
 		}
+		readers[i] = readObject(&o)
+		views[m] = readers[i].passedOn
 	}
+	c.passDatesOn(views)
 	for i := range objects {
-		c.add(&objects[i])
+		c.add(&objects[i], readers[i])
 	}
 	if !slices.ContainsFunc(objects, func(o Object) bool { return o.Kind == Table }) {
-		c.found = append(c.found, objectFinding{Verdict: Verdict{Rule: NoTable}})
+		c.found = append(c.found, objectFinding{finding: finding{Verdict: Verdict{Rule: NoTable}}})
 	}
-	// What both rule sets refuse comes first, so that no reason points to Extended in vain.
-	slices.SortStableFunc(c.found, func(a, b objectFinding) int { return a.rank() - b.rank() })
+	c.sortFindings()
 	return c
+}
+
+// sortFindings puts first what both rule sets refuse, so that no reason points to Extended in vain.
+func (c *Closure) sortFindings() {
+	slices.SortStableFunc(c.found, func(a, b objectFinding) int { return cmp.Or(a.rank()-b.rank(), cmp.Compare(a.waiver, b.waiver)) })
 }
 
 // Resized returns the closure of the same objects, whose tables have grown or shrunk.
@@ -94,15 +125,22 @@ func (f objectFinding) rank() int {
 // data, even if their results cannot be cached.
 func (c *Closure) ReadOnly() bool { return c.readOnly }
 
-func (c *Closure) add(o *Object) {
-	name := o.Schema + "." + o.Name
+func (c *Closure) add(o *Object, r *reader) {
+	name, elsewhere := o.Schema+"."+o.Name, c.checkReferences(r, o)
 	for _, check := range objectRules {
 		if check.fails(o) {
-			c.found = append(c.found, objectFinding{Verdict: Verdict{Rule: check.rule, Detail: name}, object: o.Name})
+			c.found = append(c.found, objectFinding{finding: finding{Verdict{Rule: check.rule, Detail: name}, o.waiverOf(check.rule, elsewhere)}, object: o.Name})
 		}
 	}
-	r := readObject(o)
-	c.checkReferences(r, o)
+	for _, test := range r.dateTests {
+		isDate := c.isLocalDate(test.column)
+		if r.context.noteDateTest(test, isDate); !isDate {
+			r.found = append(r.found, test.finding())
+		}
+	}
+	for _, m := range o.Masks {
+		c.masks = append(c.masks, mask{tsql.FoldName(m.Column), o.Name, name + "." + m.Column, m.Random})
+	}
 	keep := func(found findings, onlyOnBabelfish bool) {
 		for _, v := range found {
 			v.Detail, v.Offset = strings.TrimSpace(v.Detail+" in "+name), 0
@@ -111,7 +149,9 @@ func (c *Closure) add(o *Object) {
 	}
 	keep(r.found, false)
 	keep(r.foundOnBabelfish, true)
-	c.needs = c.needs.and(r.needs)
+	r.context.Clock, r.context.Rights = r.found.readClock(), r.context.Rights || o.ExecuteAs
+	c.needs, c.context, c.readable = c.needs.and(r.needs), c.context.and(r.context), c.readable.and(r.readable)
+	c.elsewhere, c.clockOnBabelfish = union(c.elsewhere, elsewhere), c.clockOnBabelfish || r.foundOnBabelfish.readClock()
 	mayRunUnseenCode := o.System || o.Kind == Other || o.isModule() && o.Definition == "" ||
 		(o.Outside || o.Unresolved) && (o.Kind == Synonym || r.needs.PerPrincipal)
 	c.readOnly = c.readOnly && !r.mayWrite && !mayRunUnseenCode
@@ -120,35 +160,43 @@ func (c *Closure) add(o *Object) {
 // checkReferences makes sure that the closure covers a definition. A view's tables
 // are exempt: Babelfish binds them by id, and the text keeps their old names. So is a
 // name that may be a CTE's, which the catalog lists only if it is not.
-func (c *Closure) checkReferences(r *reader, o *Object) {
+func (c *Closure) checkReferences(r *reader, o *Object) (elsewhere []string) {
 	for _, ref := range r.references {
-		name, rule := ref.name, Cacheable
+		name, rule, w := ref.name, Cacheable, never
 		_, known := c.find(seek(name))
 		exempt := ref.use == asTableOrCTE || o.Kind == View && ref.use == asTable
-		if name.Database != "" && !tsql.MayBeSameName(name.Database, o.Database) {
+		switch {
+		case name.Database != "" && !tsql.MayBeSameName(name.Database, o.Database):
+			rule, w, elsewhere = CrossDatabase, crossingWaiver(ref), union(elsewhere, []string{name.String()})
+		case mayMeanAnotherDatabase(name, o):
 			rule = CrossDatabase
-		} else if !known && !exempt {
+		case !known && !exempt:
 			rule = UnresolvedName
 		}
-		r.note(rule, name.String(), name)
+		r.allow(rule, w, name.String(), name)
 		r.mayWrite = r.mayWrite || rule != Cacheable && ref.use == asProcedure
 	}
+	return elsewhere
 }
 
 func readObject(o *Object) *reader {
 	r := newReader(true)
-	for _, computed := range o.Computed {
-		if expression, err := tsql.ParseExpr(computed, tsql.Options{}); err != nil {
+	for _, text := range slices.Concat(o.Computed, o.Predicates) {
+		if expression, err := tsql.ParseExpr(text, tsql.Options{}); err != nil {
 			r.notUnderstood(err)
 		} else {
 			r.scan(expression)
 		}
 	}
 	// Fabric's rule is about the query's casts, and the query may not even read this column.
-	r.found = slices.DeleteFunc(r.found, func(v Verdict) bool { return v.Rule == DateCast })
+	r.found = slices.DeleteFunc(r.found, func(v finding) bool { return v.Rule == DateCast })
+	if base, err := tsql.ParseName(o.Base); o.Outside && err == nil {
+		r.refer(base, asTable)
+	}
 	if o.isModule() && o.Definition != "" {
 		if batch := r.parse(o.Definition, tsql.Options{QuotedIdentifierOff: !o.QuotedIdentifier}); batch != nil {
 			r.definition(batch)
+			r.readable = readableColumns(batch)
 		}
 	}
 	return r
@@ -162,6 +210,7 @@ func (r *reader) definition(batch *tsql.Batch) {
 	switch n := statement.(type) {
 	case *tsql.CreateView:
 		r.scan(n.Query)
+		r.passedOn = viewColumns(n)
 	case *tsql.CreateProcedure:
 		r.routine(n.Module, n.Parameters, n.Body)
 	case *tsql.CreateFunction:
@@ -180,7 +229,8 @@ func (r *reader) definition(batch *tsql.Batch) {
 func (r *reader) routine(module tsql.Module, parameters []*tsql.Parameter, body []tsql.Statement) {
 	if option := tsql.FindOption(module.Options, "EXECUTE AS"); option != nil {
 		if word, ok := option.Value.(*tsql.Keyword); !ok || word.Word != "CALLER" {
-			r.note(ModuleExecuteAs, "", option)
+			r.allow(ModuleExecuteAs, ifFollowed, "", option)
+			r.context.Rights = true
 		}
 	}
 	for _, parameter := range parameters {

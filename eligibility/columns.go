@@ -55,6 +55,7 @@ func namedColumns(batch *tsql.Batch) string {
 		case *tsql.Select:
 			markOwners(owners, n, n.Start < correlatedUntil)
 		}
+		complete = complete && !mayBeMethod(node) // Its text can name any column, with sql:column.
 		return complete
 	})
 	if !complete || slices.ContainsFunc(tsql.Reads(batch), func(read tsql.Reference) bool { return !owners[read.Source] }) {

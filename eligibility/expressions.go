@@ -15,7 +15,12 @@ func (r *reader) scan(root tsql.Node, targets ...tsql.TableSource) {
 	if root == nil {
 		return
 	}
-	for _, read := range tsql.Reads(root) {
+	reads := tsql.Reads(root)
+	r.findColumnMethods(root)
+	for _, read := range reads {
+		if r.methods[read.Source] {
+			continue
+		}
 		if _, isFunction := read.Source.(*tsql.TableFunction); isFunction {
 			r.refer(read.Name, asFunction)
 		} else if read.CTE != "" {
@@ -25,7 +30,10 @@ func (r *reader) scan(root tsql.Node, targets ...tsql.TableSource) {
 		}
 	}
 	r.findCallsAsColumns(root)
+	finder := newColumnFinder(reads)
 	tsql.Inspect(root, func(node tsql.Node) bool {
+		finder.visit(node)
+		r.findDateTests(node, finder)
 		for _, operand := range r.datedOperands(node) {
 			clock := clockIn(operand)
 			if clock == nil {
@@ -33,7 +41,7 @@ func (r *reader) scan(root tsql.Node, targets ...tsql.TableSource) {
 			}
 			r.dated[clock] = true
 			if keepsTimeOnBabelfish(node, clock) {
-				r.foundOnBabelfish.add(RuntimeConstant, clock.BuiltIn+", whose time CONVERT keeps on Babelfish", clock.Start)
+				r.foundOnBabelfish.add(RuntimeConstant, ifBounded, clock.BuiltIn+", whose time CONVERT keeps on Babelfish", clock.Start)
 			}
 		}
 		switch n := node.(type) {
@@ -69,7 +77,7 @@ func (r *reader) findCallsAsColumns(root tsql.Node) {
 		for _, c := range columns {
 			isOwn := slices.ContainsFunc(own, func(name string) bool { return strings.EqualFold(name, c.Column()) })
 			if !isOwn && tsql.MayBeSameName(c.Parts[0], tsql.ExposedName(f)) {
-				r.foundOnBabelfish.add(UnresolvedName, c.Column()+", which is no column of "+f.BuiltIn, c.Start)
+				r.foundOnBabelfish.add(UnresolvedName, never, c.Column()+", which is no column of "+f.BuiltIn, c.Start)
 			}
 		}
 	}
@@ -88,18 +96,14 @@ func (r *reader) expression(e tsql.Expr) {
 			r.note(ClockWord, "", n)
 		}
 	case *tsql.Method:
-		if !readsOwnXML(n) {
-			r.note(Nondeterministic, "method "+n.Name, n)
-		}
+		r.method(n)
 	case *tsql.AtTimeZone:
-		r.note(Nondeterministic, "AT TIME ZONE", n)
+		// The rules of time zones come from the server's operating system, which updates them.
+		r.allow(Nondeterministic, ifBounded, "AT TIME ZONE", n)
 	case *tsql.NextValue:
 		r.refuse(Nondeterministic, "NEXT VALUE FOR", n)
 	case *tsql.ODBCEscape:
-		// {t ..} takes today's date, and {fn ..} has functions of its own.
-		if n.Kind == "T" || n.Kind == "FN" {
-			r.note(Nondeterministic, "ODBC escape "+n.Kind, n)
-		}
+		r.escape(n)
 	case *tsql.ColumnRef, *tsql.Variable, *tsql.Star, *tsql.Keyword, *tsql.Paren, *tsql.Unary, *tsql.Binary,
 		*tsql.Logical, *tsql.IsNull, *tsql.Between, *tsql.Like, *tsql.In, *tsql.Quantified, *tsql.Exists,
 		*tsql.Subquery, *tsql.Case, *tsql.Collate, *tsql.Grouping:
@@ -108,37 +112,11 @@ func (r *reader) expression(e tsql.Expr) {
 	}
 }
 
-// readsOwnXML recognizes (SELECT .. FOR XML ..).value(..), the old way to join strings.
-func readsOwnXML(m *tsql.Method) bool {
-	subquery, ok := tsql.Unparen(m.X).(*tsql.Subquery)
-	return ok && subquery.Query.For != nil && subquery.Query.For.Kind == "XML"
-}
-
-func (r *reader) call(n *tsql.Call) {
-	rule := builtInRule(n.BuiltIn)
-	switch {
-	case n.BuiltIn == "":
-		r.refer(n.Name, asFunction)
-		rule = Cacheable
-	case r.dated[n]:
-		rule = Today
-		utc := slices.Contains(utcClocks, n.BuiltIn)
-		r.needs.UTCDate = r.needs.UTCDate || utc
-		r.needs.LocalDate = r.needs.LocalDate || !utc
-	case strings.HasSuffix(n.BuiltIn, "CHECKSUM") && slices.ContainsFunc(n.Args, is[*tsql.Star]):
-		rule = Nondeterministic
-	}
-	r.note(rule, n.BuiltIn, n)
-	if rule != WindowFunction && (n.Over != nil || len(n.WithinGroup) > 0) {
-		r.note(WindowFunction, n.Name.Object, n)
-	}
-}
-
 func (r *reader) cast(n *tsql.Cast) {
 	r.note(castRule(n.Type), n.Func, n)
 	// PARSE fills in what a text leaves out, such as the year of 'Jan 1', from the clock.
 	if strings.HasSuffix(n.Func, "PARSE") && strings.Contains(n.Type.Name, "date") {
-		r.note(Nondeterministic, n.Func, n)
+		r.allow(Nondeterministic, ifBounded, n.Func, n)
 	}
 	if v, ok := tsql.Unparen(n.X).(*tsql.Variable); ok {
 		r.casts = append(r.casts, castVariable{strings.Clone(v.Name), n.Start})
@@ -162,7 +140,9 @@ func (r *reader) source(s tsql.TableSource) {
 	case *tsql.Table:
 		r.table(n)
 	case *tsql.TableFunction:
-		if n.Receiver != nil {
+		if n.Receiver != nil && isMethodCall(n.Name.Object, n.Args) {
+			r.allowMethod(n.Name.Object, ifExtended, n)
+		} else if n.Receiver != nil {
 			r.note(Nondeterministic, "method "+n.Name.Object, n)
 		} else if n.BuiltIn != "" {
 			rule := builtInRule(n.BuiltIn)

@@ -65,6 +65,15 @@ type Object struct {
 	QuotedIdentifier bool
 	// Computed holds the expressions of a table's computed columns that are not persisted.
 	Computed []string
+	// Dates are a table's columns of type date, and CaseSensitive says that their case may matter.
+	Dates         []string
+	CaseSensitive bool
+	// Masks lists the masked columns of a Masked table, and those computed from them.
+	Masks []Mask
+	// Predicates are T-SQL expressions that read all that the filters of RowSecurity do, if that is known.
+	Predicates []string
+	// Base is the quoted name that a synonym stands for.
+	Base string
 	// Rows is a table's size. A negative size is unknown, which counts as large.
 	Rows int64
 

@@ -17,14 +17,22 @@ func seek(name tsql.ObjectName) soughtName {
 	return soughtName{name.Schema, tsql.NameKeys(name.Object)}
 }
 
-// find returns the own name of an object that a name could mean on some backend.
-func (c *Closure) find(name soughtName) (object string, found bool) {
+// candidates returns the objects that a name could mean on some backend.
+func (c *Closure) candidates(name soughtName) (members []*member) {
 	for _, key := range name.keys {
-		for _, candidate := range c.named[key] {
-			if name.schema == "" || tsql.MayBeSameName(name.schema, candidate.Schema) {
-				return candidate.Object, true
+		for _, m := range c.named[key] {
+			if name.schema == "" || tsql.MayBeSameName(name.schema, m.schema) {
+				members = append(members, m)
 			}
 		}
+	}
+	return members
+}
+
+// find returns the own name of one of them.
+func (c *Closure) find(name soughtName) (object string, found bool) {
+	if members := c.candidates(name); len(members) > 0 {
+		return members[0].name, true
 	}
 	return "", false
 }

@@ -38,6 +38,11 @@ type Policy struct {
 	// Babelfish says that the backend is one: its sessions start with DATEFORMAT
 	// ymd, and it reads strings such as 'now' as the clock.
 	Babelfish bool
+	// FollowsContext says that the cache does all that Context asks for, and follows the names in other
+	// databases: see Closure.Elsewhere. Extended then accepts row security, masks, the session's values and more.
+	FollowsContext bool
+	// Bounded says that a staleness bound applies to the request. Such a cache may then store what reads the clock.
+	Bounded bool
 }
 
 // waives reports whether a rule does not apply under the policy.
@@ -80,20 +85,24 @@ func (p *Policy) Statement(s *Statement, database string) Verdict {
 func (j *judgement) statement(s *Statement, database string) {
 	later := 0
 	for ; later < len(s.found) && s.found[later].Rule < CrossDatabase; later++ {
-		j.fail(s.found[later])
+		j.weigh(s.found[later])
 	}
 	for _, m := range s.mentions {
 		if m.database != "" && !tsql.MayBeSameName(m.database, database) {
-			j.fail(Verdict{CrossDatabase, m.database, m.offset})
+			f := finding{Verdict{CrossDatabase, m.database, m.offset}, ifFollowed}
+			if m.isProcedure {
+				f.waiver = never
+			}
+			j.weigh(f)
 		}
 	}
 	if j.policy.Babelfish {
 		for _, v := range s.foundOnBabelfish {
-			j.fail(v)
+			j.weigh(v)
 		}
 	}
 	for _, v := range s.found[later:] {
-		j.fail(v)
+		j.weigh(v)
 	}
 }
 
@@ -129,12 +138,36 @@ func (j *judgement) objects(s *Statement, c *Closure) {
 		}
 	}
 	for _, f := range c.found {
-		if j.wants(f.Rule) && (j.policy.Babelfish || !f.onlyOnBabelfish) {
-			j.fail(Verdict{f.Rule, f.Detail, s.offsetOf(f.object)})
+		if j.wants(f.Rule) && !j.policy.grants(f.waiver) && (j.policy.Babelfish || !f.onlyOnBabelfish) {
+			f.Offset = s.offsetOf(f.object)
+			j.weigh(f.finding)
 		}
+	}
+	if j.policy.grants(ifFollowed) {
+		j.context(s, c)
 	}
 	if c.largest < j.policy.MinTableRows && j.wants(SmallTables) {
 		j.fail(Verdict{Rule: SmallTables, Detail: fmt.Sprintf("the largest has %d of %d", c.largest, j.policy.MinTableRows)})
+	}
+}
+
+// context judges what only the statement and its objects together can show.
+func (j *judgement) context(s *Statement, c *Closure) {
+	for _, m := range c.masks {
+		if m.random && m.isReached(s, c) {
+			j.fail(Verdict{DataMasking, "the random mask of " + m.name, s.offsetOf(m.object)})
+		}
+	}
+	if s.needs.ClearsCorrelationID && j.policy.Context(s, c).readsCorrelationID() {
+		j.fail(Verdict{Rule: RuntimeConstant, Detail: "SESSION_CONTEXT of client_correlation_id, which the batch sets"})
+	}
+	if s.extra == nil {
+		return
+	}
+	for _, test := range s.extra.dateTests {
+		if !c.isDate(test.column) {
+			j.weigh(test.finding())
+		}
 	}
 }
 

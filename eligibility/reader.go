@@ -8,33 +8,6 @@ import (
 	"github.com/tdscache/tdscache/internal/sql/tsql"
 )
 
-const (
-	// findingsPerRule bounds what a statement keeps, however often it trips a rule.
-	findingsPerRule = 16
-	maxDetail       = 300
-)
-
-// findings are the rules that fail under some policy.
-type findings []Verdict
-
-// add copies the detail, so that a finding does not keep the whole text alive.
-func (f *findings) add(rule Rule, detail string, offset int) {
-	count := 0
-	for _, v := range *f {
-		if v.Rule == rule {
-			count++
-		}
-	}
-	if rule != Cacheable && count < findingsPerRule {
-		detail = strings.ToValidUTF8(detail[:min(len(detail), maxDetail)], "")
-		*f = append(*f, Verdict{rule, strings.Clone(detail), offset})
-	}
-}
-
-func (f findings) sort() {
-	slices.SortStableFunc(f, func(a, b Verdict) int { return int(a.Rule) - int(b.Rule) })
-}
-
 // use says how a name is used.
 type use uint8
 
@@ -56,6 +29,10 @@ type reader struct {
 
 	found      findings
 	needs      Needs
+	context    Context
+	dateTests  []dateTest
+	readable   columnSet           // of a definition
+	passedOn   map[string]columnOf // by a view
 	references []reference
 	sets       []setting      // a request's SETs
 	casts      []castVariable // variables that are converted
@@ -65,11 +42,15 @@ type reader struct {
 
 	foundOnBabelfish findings // the rules that fail on that backend alone
 
-	dated     map[*tsql.Call]bool // clocks of which only the date is used
-	variables map[string]bool     // declared variables, in lower case
-	dates     []string            // the variables of type date, as declared
-	cursors   []string            // those that the text declares
-	temps     []string            // the temporary tables that this module has surely made
+	dated     map[*tsql.Call]bool       // clocks of which only the date is used
+	compared  map[*tsql.Call][]columnOf // clocks that are compared with dates, if these columns are
+	escaped   map[*tsql.Call]bool       // calls of ODBC's own functions
+	methods   map[tsql.Node]bool        // calls that are columns' methods
+	variables map[string]bool           // declared variables, in lower case
+	dates     []string                  // the variables of type date, as declared
+	cursors   []string                  // those that the text declares
+	temps     []string                  // the temporary tables that this module has surely made
+	leftover  []string                  // those that this batch may have made and not dropped
 }
 
 type castVariable struct {
@@ -78,11 +59,19 @@ type castVariable struct {
 }
 
 func newReader(inModule bool) *reader {
-	return &reader{inModule: inModule, dated: map[*tsql.Call]bool{}, variables: map[string]bool{}}
+	return &reader{
+		inModule: inModule, dated: map[*tsql.Call]bool{}, compared: map[*tsql.Call][]columnOf{}, escaped: map[*tsql.Call]bool{},
+		methods: map[tsql.Node]bool{}, variables: map[string]bool{},
+	}
 }
 
 func (r *reader) note(rule Rule, detail string, at tsql.Node) {
-	r.found.add(rule, detail, at.Bounds().Start)
+	r.allow(rule, never, detail, at)
+}
+
+// allow notes a construct that some policies accept.
+func (r *reader) allow(rule Rule, w waiver, detail string, at tsql.Node) {
+	r.found.add(rule, w, detail, at.Bounds().Start)
 	r.needs.DirtyReads = r.needs.DirtyReads || rule == DirtyRead
 }
 
@@ -103,6 +92,9 @@ func (r *reader) notUnderstood(err error) {
 // parse returns nil for text that is not understood.
 func (r *reader) parse(text string, options tsql.Options) *tsql.Batch {
 	r.findBypassComment(text, options)
+	if tsql.HasZeroWidthSpace(text, options) {
+		r.foundOnBabelfish.add(NotUnderstood, never, "a zero-width space, which Babelfish takes for a letter", 0)
+	}
 	batch, err := tsql.Parse(text, options)
 	if err != nil {
 		r.notUnderstood(err)
@@ -145,5 +137,8 @@ func (r *reader) refer(name tsql.ObjectName, use use) {
 }
 
 func (r *reader) ownsTemp(name tsql.ObjectName) bool {
+	if !r.inModule {
+		return r.batchOwnsTemp(name)
+	}
 	return name.IsBare() && slices.Contains(r.temps, name.Object)
 }

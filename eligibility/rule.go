@@ -92,8 +92,10 @@ const (
 	TTLExpiry
 	Evicted
 
-	// Paused is found by a running cache too. It comes last, because the values above are fixed.
+	// These are found by a running cache too. They come last, because the values above are fixed.
+
 	Paused
+	ClockExpiry
 
 	ruleCount
 )
@@ -185,7 +187,8 @@ var ruleTable = [ruleCount]struct{ name, explanation, extended string }{
 	TTLExpiry:         {"ttl_expiry", "the stored result was older than --ttl", ""},
 	Evicted:           {"evicted", "the stored result was evicted to make room", ""},
 
-	Paused: {"paused", "this cheap query's stored results have gone unused, so it is not looked up for now", ""},
+	Paused:      {"paused", "this cheap query's stored results have gone unused, so it is not looked up for now", ""},
+	ClockExpiry: {"clock_expiry", "the query reads the clock, and its stored result was older than the staleness bound", ""},
 }
 
 // AllRules lists every rule, in order from zero, so a Rule can index a slice of that length.

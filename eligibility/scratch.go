@@ -8,7 +8,7 @@ import (
 )
 
 // scratchWork reads a statement that changes only table variables, or temporary
-// tables that end with the module. It reports false for any other.
+// tables that end with the module or the batch. It reports false for any other.
 func (r *reader) scratchWork(statement tsql.Statement) bool {
 	switch n := statement.(type) {
 	case *tsql.Insert:
@@ -35,21 +35,58 @@ func (r *reader) scratchWork(statement tsql.Statement) bool {
 	return false
 }
 
-// mayOwn reports whether a name is that of a temporary table that can end with this module.
+// mayOwn reports whether a name is that of a temporary table that no other session sees.
 func (r *reader) mayOwn(name tsql.ObjectName) bool {
-	return r.inModule && name.IsBare() && name.IsTemp() && !strings.HasPrefix(name.Object, "##")
+	return name.IsBare() && name.IsTemp() && !strings.HasPrefix(name.Object, "##")
 }
 
 func (r *reader) createTemp(name tsql.ObjectName) bool {
 	if !r.mayOwn(name) {
 		return false
 	}
-	r.temps = append(r.temps, name.Object)
-	return true
+	if r.inModule {
+		r.temps = append(r.temps, name.Object)
+		return true
+	}
+	r.leftover = append(r.leftover, name.Object)
+	return r.adoptTemp(name)
+}
+
+// maxTemporaries bounds what one batch can have a session asked about.
+const maxTemporaries = 64
+
+// adoptTemp makes a name the batch's own. The session is asked whether it has such a table, so
+// wherever the batch uses the name, it finds either the table that it has made or none.
+func (r *reader) adoptTemp(name tsql.ObjectName) bool {
+	r.allow(TemporaryTable, ifFollowed, name.String(), name)
+	r.context.Temporaries = union(r.context.Temporaries, []string{strings.Clone(name.Object)})
+	return len(r.context.Temporaries) <= maxTemporaries
+}
+
+func (r *reader) batchOwnsTemp(name tsql.ObjectName) bool {
+	known := slices.ContainsFunc(r.context.Temporaries, func(own string) bool { return tsql.MayBeSameName(own, name.Object) })
+	return known && r.mayOwn(name) && r.adoptTemp(name)
+}
+
+// requireTempsDropped refuses a batch that may leave a table behind, which a hit would not.
+func (r *reader) requireTempsDropped() {
+	switch {
+	case len(r.leftover) > 0:
+		r.refuse(NotSelect, "it leaves "+r.leftover[0]+" behind", tsql.Span{})
+	case r.returns && len(r.context.Temporaries) > 0:
+		r.refuse(NotSelect, "RETURN may leave a temporary table behind", tsql.Span{})
+	}
 }
 
 func (r *reader) dropTemps(names []tsql.ObjectName, ifExists bool) bool {
 	for _, name := range names {
+		if !r.inModule {
+			if !r.mayOwn(name) || !r.adoptTemp(name) {
+				return false
+			}
+			r.leftover = slices.DeleteFunc(r.leftover, func(temp string) bool { return temp == name.Object })
+			continue
+		}
 		if !r.ownsTemp(name) {
 			if !ifExists || !r.mayOwn(name) {
 				return false

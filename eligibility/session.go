@@ -154,7 +154,7 @@ func (r *reader) set(n *tsql.Setting) {
 	case r.inModule && (known || slices.Contains([]string{"LANGUAGE", "LOCK_TIMEOUT", "DEADLOCK_PRIORITY"}, set.name)):
 		// The server undoes these when the module returns, but Babelfish keeps the isolation level.
 		if set.name == isolationLevel {
-			r.foundOnBabelfish.add(ChangesSession, "SET "+isolationLevel, n.Start)
+			r.foundOnBabelfish.add(ChangesSession, never, "SET "+isolationLevel, n.Start)
 			r.needs.NoTransaction = r.needs.NoTransaction || value != isolationNames[ReadUncommitted] && value != isolationNames[ReadCommitted]
 		}
 	case known && value != "":

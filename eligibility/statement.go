@@ -1,7 +1,9 @@
 package eligibility
 
 import (
+	"cmp"
 	"crypto/sha256"
+	"reflect"
 	"slices"
 	"strings"
 	"unique"
@@ -23,11 +25,23 @@ type Statement struct {
 	casts            []castVariable
 	// columns is shared between statements that differ only in their values. See namedColumns.
 	columns unique.Handle[string]
+	// readable is a columnSet. It is mostly equal to columns, and then takes no memory of its own.
+	readable unique.Handle[string]
+	// extra is nil for most statements, which keeps them small.
+	extra *extra
+}
+
+type extra struct {
+	context   Context
+	dateTests []dateTest
+	// unlabelled is normal without the labels, or zero.
+	unlabelled [sha256.Size]byte
 }
 
 type mention struct {
-	database, object string
-	offset           int
+	name, database, object string
+	offset                 int
+	isProcedure            bool
 }
 
 // Analyze reads a batch, or the text of a parameterized statement, as a session
@@ -50,12 +64,17 @@ func Analyze(text string, quotedIdentifier bool) *Statement {
 	if id != nil && r.returns {
 		r.note(ChangesSession, "RETURN before client_correlation_id is cleared", id)
 	}
+	r.requireTempsDropped()
 	r.shape(body)
 	for _, query := range r.results {
 		r.orderBy(query, text, options)
 	}
 	s := r.finish(normalForm(batch, id, options))
-	s.columns = unique.Make(namedColumns(batch))
+	s.columns, s.readable = unique.Make(namedColumns(batch)), unique.Make(string(readableColumns(batch)))
+	if bare := withoutLabels(batch, options); bare != nil {
+		s.extra = cmp.Or(s.extra, &extra{})
+		s.extra.unlabelled = sha256.Sum256([]byte(normalForm(bare, correlationID(bare.Statements), options)))
+	}
 	s.ordered = len(r.results) > 0 && !r.needs.PerPrincipal &&
 		!slices.ContainsFunc(r.results, func(q *tsql.Query) bool { return len(q.OrderBy) == 0 })
 	return s
@@ -64,7 +83,7 @@ func Analyze(text string, quotedIdentifier bool) *Statement {
 // shape judges a request's statements as a whole.
 func (r *reader) shape(body []tsql.Statement) {
 	if len(r.results) == 0 && !r.needs.PerPrincipal && !r.mayWrite {
-		r.found.add(NotSelect, "it returns no rows", 0)
+		r.found.add(NotSelect, never, "it returns no rows", 0)
 	}
 	for i, statement := range body {
 		switch statement.(type) {
@@ -76,15 +95,6 @@ func (r *reader) shape(body []tsql.Statement) {
 		r.note(Batch, "", statement)
 		return
 	}
-}
-
-func normalForm(batch *tsql.Batch, correlationID *tsql.Literal, options tsql.Options) string {
-	if correlationID != nil {
-		if blank, err := tsql.Parse(batch.Text[:correlationID.Start]+" N'' "+batch.Text[correlationID.End:], options); err == nil {
-			batch = blank
-		}
-	}
-	return batch.NormalForm()
 }
 
 // AnalyzeCall describes a remote procedure call by name.
@@ -102,20 +112,28 @@ func AnalyzeCall(procedure string) *Statement {
 
 func (r *reader) finish(normalForm string) *Statement {
 	s := &Statement{needs: r.needs, normal: sha256.Sum256([]byte(normalForm)), sets: r.sets, casts: r.casts, columns: unique.Make("")}
-	seen := map[string]bool{}
+	s.readable = s.columns
+	if len(r.dateTests) > 0 || !reflect.ValueOf(r.context).IsZero() {
+		s.extra = &extra{context: r.context, dateTests: r.dateTests}
+	}
+	seen := map[string]int{}
 	for _, ref := range r.references {
-		if name := ref.name.String(); !seen[name] {
-			seen[name] = true
+		name := ref.name.String()
+		if _, known := seen[name]; !known {
+			seen[name] = len(s.mentions)
 			s.names = append(s.names, name)
-			s.mentions = append(s.mentions, mention{strings.Clone(ref.name.Database), strings.Clone(ref.name.Object), ref.name.Start})
+			s.mentions = append(s.mentions, mention{name: name, database: strings.Clone(ref.name.Database), object: strings.Clone(ref.name.Object), offset: ref.name.Start})
+		}
+		if ref.use == asProcedure {
+			s.mentions[seen[name]].isProcedure = true
 		}
 	}
 	slices.Sort(s.names)
-	namesAnother := slices.ContainsFunc(r.found, func(v Verdict) bool {
-		return v.Rule == SystemObject || v.Rule == TemporaryTable || v.Rule == CrossDatabase
+	namesAnother := slices.ContainsFunc(r.found, func(v finding) bool {
+		return v.waiver == never && (v.Rule == SystemObject || v.Rule == TemporaryTable || v.Rule == CrossDatabase)
 	})
 	if len(s.names) == 0 && !namesAnother && !r.mayWrite {
-		r.found.add(NoTable, "", 0)
+		r.found.add(NoTable, never, "", 0)
 	}
 	r.found.sort()
 	s.found, s.foundOnBabelfish = r.found, r.foundOnBabelfish
@@ -130,19 +148,19 @@ func (s *Statement) WithParameters(declarations string) *Statement {
 	var found findings
 	parameters, err := tsql.ParseParameters(declarations)
 	if err != nil {
-		found.add(NotUnderstood, "the parameters' declarations", 0)
+		found.add(NotUnderstood, never, "the parameters' declarations", 0)
 	}
 	for _, parameter := range parameters {
 		if parameter.Type == nil || !parameter.Type.BuiltIn {
-			found.add(UnsupportedRequest, "parameter "+parameter.Name+" has a table or user-defined type", 0)
+			found.add(UnsupportedRequest, never, "parameter "+parameter.Name+" has a table or user-defined type", 0)
 			continue
 		}
 		if literal, ok := parameter.Default.(*tsql.Literal); ok && hasClockWord(literal.Value) {
-			found.add(ClockWord, parameter.Name, 0)
+			found.add(ClockWord, never, parameter.Name, 0)
 		}
 		for _, cast := range s.casts {
 			if strings.EqualFold(cast.name, parameter.Name) {
-				found.add(castRule(parameter.Type), parameter.Name, cast.offset)
+				found.add(castRule(parameter.Type), never, parameter.Name, cast.offset)
 			}
 		}
 	}
@@ -163,10 +181,24 @@ func (s *Statement) Names() []string { return s.names }
 // case of its reserved words, and Power BI's correlation id.
 func (s *Statement) Normal() [32]byte { return s.normal }
 
+// Normal is the statement's own, except that the Extended rule set also leaves out OPTION (LABEL ..).
+func (p *Policy) Normal(s *Statement) [32]byte {
+	if p.Rules == Extended && s.extra != nil && s.extra.unlabelled != [sha256.Size]byte{} {
+		return s.extra.unlabelled
+	}
+	return s.normal
+}
+
 // Size is about the memory that the statement keeps, in bytes.
 func (s *Statement) Size() int {
 	const perItem = 48
 	size := 4*perItem + len(s.columns.Value()) + perItem*(len(s.found)+len(s.sets)+len(s.casts)+2*len(s.names))
+	if s.readable != s.columns {
+		size += len(s.readable.Value())
+	}
+	if s.extra != nil {
+		size += 3 * perItem * (1 + len(s.extra.dateTests) + len(s.extra.context.Values) + len(s.extra.context.Temporaries))
+	}
 	for _, v := range s.found {
 		size += len(v.Detail)
 	}

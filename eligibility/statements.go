@@ -66,8 +66,9 @@ func (r *reader) statements(list ...tsql.Statement) {
 // branch reads statements that may not run. After them, a temporary table
 // that they made or dropped could be the caller's.
 func (r *reader) branch(list ...tsql.Statement) {
-	before := slices.Clone(r.temps)
+	before, leftover := slices.Clone(r.temps), slices.Clone(r.leftover)
 	r.statements(list...)
+	r.leftover = slices.Compact(slices.Sorted(slices.Values(append(r.leftover, leftover...))))
 	r.temps = slices.DeleteFunc(r.temps, func(name string) bool { return !slices.Contains(before, name) })
 }
 

@@ -3,6 +3,7 @@ package invalidation
 import (
 	"crypto/sha256"
 	"encoding/binary"
+	"slices"
 )
 
 type digest [16]byte
@@ -41,6 +42,17 @@ func (v *Versions) Stamp(definitions [32]byte, voided int64, written Moment) (s 
 	copy(s[atData:], v.data[:])
 	binary.LittleEndian.PutUint64(s[atWritten:], uint64(written))
 	return s
+}
+
+// And returns the stamp of a result that was read from two databases. Each of its parts changes when either's does.
+func (s *Stamp) And(other *Stamp) (both Stamp) {
+	offsets := [...]int{atIncarnation, atDefinitions, atVoided, atData, len(s)}
+	for i, to := range offsets[1:] {
+		from := offsets[i]
+		sum := sha256.Sum256(slices.Concat(s[from:to], other[from:to]))
+		copy(both[from:to], sum[:])
+	}
+	return both
 }
 
 // Change is what lies between two stamps.

@@ -81,7 +81,7 @@ func (c *connection) noteRan(j *job, reply *summary, cancelled, mayWrite bool) {
 			Harmless:     effects.Harmless, ClearsContext: effects.ClearsContext, MayRunCode: effects.MayRunCode,
 			// Where a function can write, a transaction that has run unexamined code may have written.
 			MayWrite: mayWrite || effects.MayRunCode && traits.FunctionsWrite, Unannounced: traits.UnannouncedTransactions,
-			ReadsHoldLocks: traits.ReadsHoldLocks, MayCallNamesake: effects.MayCallNamesake, Assumption: effects.Assumption,
+			ReadsHoldLocks: traits.ReadsHoldLocks, MayCallNamesake: effects.MayCallNamesake, Assumption: effects.Assumption, SetsContext: call.Text.Usage().SetsContext,
 			SetUp: setUp, EndsTransaction: setUp != nil && call.Text.Usage().EndsTransaction,
 		})
 	}

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"context"
+	"crypto/sha256"
 	"database/sql"
 	"errors"
 	"fmt"
@@ -111,6 +112,8 @@ type userSession struct {
 	j  *job
 }
 
+var _ planner.ClientSession = (*userSession)(nil)
+
 // Query makes it a catalog.Querier.
 func (s *userSession) Query(_ context.Context, batch string) ([][]catalog.Row, error) {
 	reply, err := s.run(batchOf(batch))
@@ -150,6 +153,16 @@ func (s *userSession) Probe(ctx context.Context, platform catalog.Platform, name
 		s.ch.history.SetSettings(historySettings(answer.Session))
 	}
 	return answer, nil
+}
+
+// Digest is part of planner.ClientSession. The rows' own bytes also tell a sql_variant's type.
+func (s *userSession) Digest(_ context.Context, batch string) ([32]byte, error) {
+	reply, err := s.run(batchOf(batch))
+	rows := make([][][]byte, len(reply.Results))
+	for i, result := range reply.Results {
+		rows[i] = result.RawRows
+	}
+	return sha256.Sum256(fmt.Appendf(nil, "%q %x", batch, rows)), err
 }
 
 // Clock is part of planner.Session.

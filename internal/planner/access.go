@@ -100,7 +100,7 @@ func (pl *planning) confirmAnew(nameSet string, functions []string) (verdict eli
 			return refusalOf(err)
 		}
 	}
-	access, verdict := pl.accessFrom(resolved)
+	access, verdict := pl.ownAccessFrom(resolved)
 	if verdict.Cacheable() {
 		verdict, err = pl.probe(access.Scope)
 	}
@@ -114,7 +114,7 @@ func (pl *planning) confirmAnew(nameSet string, functions []string) (verdict eli
 	if err != nil {
 		return refusalOf(err)
 	}
-	if verdict, err := pl.confirmUnchained(objects.CallerChecked); err != nil || !verdict.Cacheable() {
+	if verdict, err := pl.confirmUnchained("", objects.CallerChecked); err != nil || !verdict.Cacheable() {
 		return verdict, err
 	}
 	// It was given after the request arrived, so it serves this one whether or not it will serve others.
@@ -125,20 +125,28 @@ func (pl *planning) confirmAnew(nameSet string, functions []string) (verdict eli
 
 // probe gives the plan a new reading, which also reads ahead for a scope.
 func (pl *planning) probe(s *scope.Scope) (verdict eligibility.Verdict, err error) {
-	d := pl.database
+	if err := pl.readValuesAhead(s.Last()); err != nil {
+		return refusalOf(err)
+	}
 	s.Expect()
 	for _, assumed := range pl.client.State.Assumptions() {
 		assumed.Scope.Expect()
 	}
-	if pl.reading, err = d.scopes.Tracker.Probe(); err != nil {
+	return pl.planner.readDatabase(&pl.Plan)
+}
+
+// readDatabase gives a plan, or its part for another database, a new reading and the switches as of that.
+func (p *Planner) readDatabase(plan *Plan) (verdict eligibility.Verdict, err error) {
+	d := plan.database
+	if plan.reading, err = d.scopes.Tracker.Probe(); err != nil {
 		return refusalOf(err)
 	}
-	pl.planner.reconcileOnce(d, pl.reading)
-	pl.switches = pl.planner.options.Switches.Database(d.Name)
+	p.reconcileOnce(d, plan.reading)
+	plan.switches = p.options.Switches.Database(d.Name)
 	switch {
-	case !pl.switches.On():
+	case !plan.switches.On():
 		return eligibility.Verdict{Rule: eligibility.DatabaseOff}, nil
-	case pl.facts.Server != pl.reading.Server():
+	case plan.facts.Server != plan.reading.Server():
 		return unsupported("a session on another server than the monitor's"), nil
 	}
 	return cacheable, nil
@@ -147,7 +155,7 @@ func (pl *planning) probe(s *scope.Scope) (verdict eligibility.Verdict, err erro
 // accept gives the plan its access and objects. If the rules would refuse those, they are described anew first.
 func (pl *planning) accept(access *session.Access, objects *scope.State) (eligibility.Verdict, error) {
 	policy := pl.policy()
-	if !policy.Objects(pl.query.Statement, objects.Rules).Cacheable() {
+	if !pl.crosses(objects) && !policy.Objects(pl.query.Statement, objects.Rules).Cacheable() {
 		described, err := access.Scope.Described(pl.reading)
 		if err != nil {
 			return refusalOf(err)
@@ -185,7 +193,7 @@ func (pl *planning) recallAccess() bool {
 	}
 	asOf := access.AsOf()
 	objects := access.Scope.Last()
-	if objects == nil || objects.NoVersions != nil || !asOf.Within(bound, now) || len(pl.shadowedCalls(objects)) > 0 {
+	if objects == nil || objects.NoVersions != nil || !asOf.Within(bound, now) || len(pl.shadowedCalls(objects)) > 0 || pl.crosses(objects) {
 		return false
 	}
 	// The bound excuses no change of rights that another session's probe has shown.
@@ -209,15 +217,16 @@ type resolution struct {
 }
 
 // resolveNames asks what the query's names mean to this user. It leaves out those that the database
-// takes for a CTE's. There is no resolution if the facts show that asking would open a transaction.
+// takes for a CTE's, and those in other databases. There is no resolution if the facts show that asking would open a transaction.
 func (pl *planning) resolveNames(functions []string, withFacts bool) (*resolution, error) {
 	r := &resolution{query: pl.query, database: pl.database}
+	elsewhere := pl.query.Elsewhere(pl.database.Name)
 	for _, name := range pl.query.Names() {
 		isCTE, err := pl.isCTE(name)
 		if err != nil {
 			return nil, err
 		}
-		if !isCTE {
+		if !isCTE && !slices.Contains(elsewhere, name) {
 			r.names = append(r.names, name)
 		}
 	}
@@ -266,11 +275,19 @@ func (pl *planning) askAbout(names []string, withFacts bool) ([]catalog.Access, 
 	return answer.Access, err
 }
 
-func (pl *planning) accessFrom(r *resolution) (*session.Access, eligibility.Verdict) {
-	names, answers := r.names, r.answers
-	if len(names) == 0 {
+// ownAccessFrom is for the session's database. A query that reads only others still depends on this one's users and settings.
+func (pl *planning) ownAccessFrom(r *resolution) (*session.Access, eligibility.Verdict) {
+	switch {
+	case len(r.names) > 0:
+		return accessFrom(r)
+	case len(pl.query.Elsewhere(pl.database.Name)) == 0:
 		return nil, eligibility.Verdict{Rule: eligibility.NoTable}
 	}
+	return &session.Access{Scope: pl.database.scopes.Scope([]int64{catalog.NoObject}), Asked: r.asked, After: r.after}, cacheable
+}
+
+func accessFrom(r *resolution) (*session.Access, eligibility.Verdict) {
+	names, answers := r.names, r.answers
 	access, ids := &session.Access{Asked: r.asked, After: r.after}, make([]int64, len(names))
 	for i, object := range answers {
 		// The backend hides what a user has no right to, so an unknown name and a forbidden one look alike.
@@ -280,22 +297,28 @@ func (pl *planning) accessFrom(r *resolution) (*session.Access, eligibility.Verd
 		ids[i] = object.ID
 		access.DeniedColumns = append(access.DeniedColumns, object.DeniedColumns...)
 	}
-	access.Scope, access.Objects = pl.database.scopes.Scope(ids), sha256.Sum256(fmt.Append(nil, ids))
+	access.Scope, access.Objects = r.database.scopes.Scope(ids), sha256.Sum256(fmt.Append(nil, ids))
 	return access, cacheable
 }
 
 // confirmUnchained asks about the objects inside a view or a procedure that no ownership chain covers.
-func (pl *planning) confirmUnchained(refs []catalog.Ref) (eligibility.Verdict, error) {
+// The database is empty for the session's own.
+func (pl *planning) confirmUnchained(database string, refs []catalog.Ref) (_ eligibility.Verdict, err error) {
 	names := make([]string, len(refs))
 	for i, ref := range refs {
-		names[i] = ref.String()
+		names[i] = tsql.ObjectName{Database: database, Schema: ref.Schema, Object: ref.Name}.String()
 	}
-	answers, err := pl.askAbout(names, false)
+	var answers []catalog.Access
+	if database == "" || len(refs) == 0 {
+		answers, err = pl.askAbout(names, false)
+	} else {
+		_, answers, err = pl.askIn(database, names)
+	}
 	if err != nil {
 		return refusalOf(err)
 	}
 	for i, ref := range refs {
-		if answers[i].ID != ref.ID || !answers[i].Allowed {
+		if i >= len(answers) || answers[i].ID != ref.ID || !answers[i].Allowed {
 			return notConfirmed("an object that a view or a routine uses, and that has another owner"), nil
 		}
 	}

@@ -36,7 +36,9 @@ func (p *Planner) sampleAudit(plan *Plan, e *resultcache.Entry, c *Client, r *Re
 	}
 	// The second run happens in the client's session, so it must leave nothing behind: no handle, no lock and no plan of a procedure.
 	repeatable := plan.call.Text.Single && plan.call.Kind != request.PrepareAndExecute && !plan.inTransaction(c.State) && !plan.needs.DirtyReads
-	if share <= 0 || !repeatable || !r.MayAudit {
+	// A difference must also show which source is at fault, and not the clock or a new role.
+	telling := !plan.context.Clock && !plan.context.readsCatalog() && plan.others == nil
+	if share <= 0 || !repeatable || !telling || !r.MayAudit {
 		return nil
 	}
 	// A hit is due when the running total of the shares passes a whole number.

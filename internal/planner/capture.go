@@ -25,7 +25,7 @@ const keptCaptureBytes = 1 << 20
 
 // Start notes that the request is about to be sent.
 func (f *Fill) Start() {
-	f.memory, f.judged, f.started = f.planner.options.Memory.Claim(), f.plan.definitions(), f.planner.options.Now()
+	f.memory, f.started = f.planner.options.Memory.Claim(), f.planner.options.Now()
 }
 
 // Capture adds a packet's payload, after which the reply has so many rows. It reports whether the fill goes on.

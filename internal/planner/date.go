@@ -7,7 +7,7 @@ import (
 	"github.com/tdscache/tdscache/internal/planner/session"
 )
 
-var errMidnight = errors.New("the backend's date is about to turn")
+var errMidnight = errors.New("the backend's date is turning")
 
 // backendDate is today, by the backend's clock as one session sees it.
 type backendDate struct {
@@ -15,6 +15,8 @@ type backendDate struct {
 	facts      *session.Facts // the settings that it was read under
 	read       time.Time      // by our clock, just before asking
 	remaining  time.Duration  // from then until either date turns
+	// atMidnight says that a date had only just turned, so that the clock may still equal it.
+	atMidnight bool
 }
 
 // holds reports whether neither date can have turned. The margin allows for the two clocks' drift.
@@ -28,13 +30,13 @@ func (p *Planner) now() time.Time { return laterOf(p.options.Now()) }
 func (pl *planning) readDate() error {
 	date, now := &pl.client.date, pl.planner.now()
 	fresh := now.Sub(date.read) < pl.bound || !date.read.Before(pl.request.started)
-	if date.facts != pl.facts || !fresh || !date.holds(now) {
+	if date.facts != pl.facts || !fresh || date.atMidnight || !date.holds(now) {
 		local, utc, err := pl.session.Clock(pl.ctx)
 		if err != nil {
 			return err
 		}
-		*date = backendDate{local.Format(time.DateOnly), utc.Format(time.DateOnly), pl.facts, now, min(untilMidnight(local), untilMidnight(utc))}
-		if !date.holds(pl.planner.now()) {
+		*date = backendDate{local.Format(time.DateOnly), utc.Format(time.DateOnly), pl.facts, now, min(untilMidnight(local), untilMidnight(utc)), isMidnight(local) || isMidnight(utc)}
+		if !date.holds(pl.planner.now()) || date.atMidnight && (pl.context.LocalDate || pl.context.UTCDate) {
 			return errMidnight
 		}
 	}
@@ -42,7 +44,9 @@ func (pl *planning) readDate() error {
 	return nil
 }
 
-func untilMidnight(t time.Time) time.Duration {
-	const day = 24 * time.Hour
-	return t.Truncate(day).Add(day).Sub(t)
-}
+const day = 24 * time.Hour
+
+// untilMidnight allows for the fraction of a second that the reading lacks.
+func untilMidnight(t time.Time) time.Duration { return t.Truncate(day).Add(day).Sub(t) - time.Second }
+
+func isMidnight(t time.Time) bool { return t.Truncate(day).Equal(t) }

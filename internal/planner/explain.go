@@ -32,7 +32,9 @@ type Explanation struct {
 
 	statement  *eligibility.Statement
 	unresolved []eligibility.Object
-	refusal    eligibility.Verdict // by the policy or the comment
+	refusal    eligibility.Verdict  // by the policy or the comment
+	rules      *eligibility.Closure // of the objects in all databases, or nil
+	unfollowed eligibility.Verdict  // why the extended rules cannot follow its context
 }
 
 // monitorSession resolves names as the monitor sees them, and takes every right for granted.
@@ -57,7 +59,7 @@ func (p *Planner) Explain(ctx context.Context, name string, text *request.Text, 
 	}
 	s := monitorSession{p.options.Monitor.Database(name)}
 	pl := planning{planner: p, ctx: ctx, session: s, client: &Client{State: session.New(name), Login: login, Application: application}}
-	pl.call, pl.query, pl.database, pl.traits = Call{Text: text}, text.Query(true), p.Database(name), p.Traits()
+	pl.call, pl.query, pl.database, pl.traits = Call{Call: &request.Call{Kind: request.Batch}, Text: text}, text.Query(true), p.Database(name), p.Traits()
 	x := &Explanation{Database: name, statement: pl.query.Statement}
 	err := x.readObjects(&pl, nil)
 	if err == nil && x.Objects != nil {
@@ -65,8 +67,12 @@ func (p *Planner) Explain(ctx context.Context, name string, text *request.Text, 
 			err = x.readObjects(&pl, shadowed)
 		}
 	}
-	pl.adopt(pl.termsFor(cmp.Or(x.Objects, &scope.State{Description: &scope.Description{}})))
-	x.Policy, x.PolicyName, x.Bound, x.refusal = pl.policy(), pl.terms.policy, pl.bound, pl.checkTerms()
+	pl.adopt(termsFor(pl.database, pl.client, text, cmp.Or(x.Objects, &scope.State{Description: &scope.Description{}})))
+	x.PolicyName, x.refusal = pl.terms.policy, pl.checkTerms()
+	if err == nil && x.Objects != nil {
+		err = x.readElsewhere(&pl)
+	}
+	x.Policy, x.Bound = pl.policy(), pl.bound
 	return x, err
 }
 
@@ -78,33 +84,96 @@ func (x *Explanation) readObjects(pl *planning, functions []string) error {
 	var ids []int64
 	x.unresolved = nil
 	for i, answer := range resolved.answers {
-		name, _ := tsql.ParseName(resolved.names[i]) // The rules have quoted it.
 		if answer.ID != 0 {
 			ids = append(ids, answer.ID)
-		} else if name.Database == "" || tsql.MayBeSameName(name.Database, x.Database) {
-			x.unresolved = append(x.unresolved, eligibility.Object{Schema: name.Schema, Name: name.Object, Unresolved: true})
+		} else {
+			x.noteUnresolved(resolved.names[i])
 		}
 	}
-	if len(ids) == 0 {
+	if len(ids) == 0 && len(pl.query.Elsewhere(x.Database)) == 0 {
 		return nil
 	}
-	reading, err := pl.database.scopes.Tracker.Probe()
-	if err != nil {
-		return err
-	}
-	x.Objects, err = pl.database.scopes.Scope(ids).At(reading)
+	x.Objects, err = describeNow(pl.database, ids)
 	return err
+}
+
+func (x *Explanation) noteUnresolved(quoted string) {
+	name, _ := tsql.ParseName(quoted) // The rules have quoted it.
+	x.unresolved = append(x.unresolved, eligibility.Object{Schema: name.Schema, Name: name.Object, Unresolved: true})
+}
+
+func describeNow(d *Database, ids []int64) (*scope.State, error) {
+	reading, err := d.scopes.Tracker.Probe()
+	if err != nil {
+		return nil, err
+	}
+	if len(ids) == 0 {
+		ids = []int64{catalog.NoObject}
+	}
+	return d.scopes.Scope(ids).At(reading)
+}
+
+// readElsewhere follows the names in other databases as the extended rules would, whichever rules apply.
+func (x *Explanation) readElsewhere(own *planning) error {
+	pl, extended := *own, *own.terms
+	extended.Policy.Rules = eligibility.Extended
+	pl.terms, pl.objects = &extended, x.Objects
+	verdict, err := pl.followElsewhere(func(database string, names []string) (*Plan, eligibility.Verdict, error) {
+		ownName, ids, err := pl.planner.options.Monitor.Database(database).Resolve(pl.ctx, names)
+		if err != nil {
+			return nil, crossDatabase(err.Error()), nil
+		}
+		for i, id := range ids {
+			if id == catalog.NoObject {
+				x.noteUnresolved(names[i])
+			}
+		}
+		other := pl.partIn(ownName)
+		other.objects, err = describeNow(other.database, ids)
+		if err == nil && other.objects.NoVersions != nil {
+			return nil, eligibility.Verdict{Rule: eligibility.NoChangeSource, Detail: other.objects.NoVersions.Error()}, nil
+		}
+		return other, cacheable, err
+	})
+	pl.context = pl.contextOf(pl.rules, x.Objects)
+	if verdict.Cacheable() {
+		verdict = pl.checkContext()
+	}
+	x.rules, x.unfollowed = pl.rules, verdict
+	if own.terms.Policy.Rules == eligibility.Extended {
+		own.bound, x.Conditions = pl.bound, pl.conditions()
+	}
+	return err
+}
+
+// conditions puts the plan's context into words.
+func (plan *Plan) conditions() (conditions []string) {
+	c := &plan.context
+	say := func(applies bool, condition string) {
+		if applies {
+			conditions = append(conditions, condition)
+		}
+	}
+	values := slices.Concat(c.Values, c.settings)
+	say(len(values) > 0, "sessions share an entry only if they agree in "+strings.Join(values, ", "))
+	say(c.Rights, "each user has an entry of their own, which lasts until any role or right changes")
+	say(c.Clock, "it reads the clock, so an entry is served for at most "+plan.bound.String())
+	say(c.LocalDate || c.UTCDate, "it compares a date with the clock, so an entry lasts until midnight")
+	say(len(c.Temporaries) > 0, "the session has no temporary table named "+strings.Join(c.Temporaries, " or "))
+	for _, other := range plan.others {
+		say(true, "result set caching is on for "+other.database.Name)
+	}
+	return slices.Compact(conditions)
 }
 
 // Failures returns every rule that fails under a rule set.
 func (x *Explanation) Failures(rules eligibility.RuleSet) []eligibility.Verdict {
 	policy := x.Policy
 	policy.Rules = rules
-	var closure *eligibility.Closure
-	if x.Objects != nil {
-		closure = x.Objects.Rules
+	all := policy.Explain(x.statement, x.Database, nil, x.rules)
+	if x.rules != nil && rules == eligibility.Extended && !x.unfollowed.Cacheable() {
+		all = append(all, x.unfollowed)
 	}
-	all := policy.Explain(x.statement, x.Database, nil, closure)
 	if !x.refusal.Cacheable() {
 		all = append(all, x.refusal)
 	}

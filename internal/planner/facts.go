@@ -18,7 +18,7 @@ var errProbeWouldShow = errors.New("a probe would clear the @@ERROR of the reque
 // refusalOf returns the verdict for a step that failed. Plan logs the error if it is passed on.
 func refusalOf(err error) (eligibility.Verdict, error) {
 	verdict := eligibility.Verdict{Rule: eligibility.ProbeFailed, Detail: err.Error()}
-	if errors.Is(err, errProbeWouldShow) || errors.Is(err, errMidnight) {
+	if errors.Is(err, errProbeWouldShow) || errors.Is(err, errMidnight) || errors.Is(err, errNoClientSession) {
 		return verdict, nil
 	}
 	return verdict, err

@@ -43,7 +43,6 @@ type Fill struct {
 	mayWait  bool
 	auditing bool // It holds the one place for an audit.
 
-	judged  Definitions
 	started time.Time
 	cost    time.Duration
 	capture
@@ -111,7 +110,7 @@ func (f *Fill) Ended(reply Reply) (asksBackend bool) {
 	if f.purpose == toStore && f.refusal == nil && reply.Status == insights.Succeeded {
 		policy := f.plan.policy()
 		result := eligibility.Result{Rows: reply.Rows, Bytes: int64(len(f.reply)), Duration: f.cost, Types: reply.Types}
-		if verdict := policy.Result(f.plan.objects.Rules, result); !verdict.Cacheable() {
+		if verdict := policy.Result(f.plan.rules, result); !verdict.Cacheable() {
 			f.Refuse(verdict)
 		}
 	}
@@ -171,12 +170,23 @@ func (f *Fill) whatChanged() (string, error) {
 	if plan.dependsOnDate() && !plan.date.holds(f.planner.now()) {
 		return "the date turned", nil
 	}
-	after, err := f.judged.probe()
+	for i, other := range plan.others {
+		if changed, err := other.changeSince(&f.before.others[i]); changed != "" || err != nil {
+			return changed, err
+		}
+	}
+	return plan.changeSince(&f.before)
+}
+
+// changeSince is whatChanged for one database.
+func (plan *Plan) changeSince(before *tableState) (string, error) {
+	judged := plan.definitions()
+	after, err := judged.probe()
 	if err != nil {
 		return "", err
 	}
 	if plan.needs.DirtyReads {
-		unwritten, err := plan.access.Scope.StayedUnwritten(plan.objects, f.before.versions, after)
+		unwritten, err := plan.access.Scope.StayedUnwritten(plan.objects, before.versions, after)
 		if err != nil || !unwritten {
 			return "uncommitted rows may have been read", err
 		}
@@ -187,7 +197,10 @@ func (f *Fill) whatChanged() (string, error) {
 	if plan.traits.ReloadsSettings && after.Tokens().Grants != plan.reading.Tokens().Grants {
 		return "the server's configuration", nil
 	}
-	return f.judged.difference(after)
+	if held, err := plan.rightsHeld(after); !held {
+		return "roles or rights", err
+	}
+	return judged.difference(after)
 }
 
 // neverWritten is a moment that no ledger gives. In a stamp it makes every later state look written,
@@ -210,11 +223,11 @@ func (f *Fill) publish(rows int64, cost time.Duration, record *insights.Request)
 		f.lead = lead
 	}
 	entry := &resultcache.Entry{
-		Reply: slices.Clone(f.reply), Stamp: f.before.stamp, Database: plan.database.Name, Tables: plan.objects.TableNames,
+		Reply: slices.Clone(f.reply), Stamp: f.before.stamp, Database: plan.database.Name, Tables: plan.tableNames(),
 		Command: record.Statement.Command(), Login: f.login, Rows: rows, Cost: cost, Filled: f.arrived,
 	}
 	if f.before.busy {
-		entry.Stamp = f.before.versions.Stamp(plan.objects.Fingerprint, plan.voided(), neverWritten)
+		entry.Stamp = f.before.stampFor(plan, neverWritten)
 	}
 	entry.Confirm(int64(plan.reading.Started))
 	// The slower tiers come first, so that the waiters find the entry even if memory has no room.

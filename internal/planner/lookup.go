@@ -3,13 +3,9 @@ package planner
 import (
 	"context"
 	"errors"
-	"slices"
 	"strings"
-	"time"
 
 	"github.com/tdscache/tdscache/eligibility"
-	"github.com/tdscache/tdscache/internal/backend/scope"
-	"github.com/tdscache/tdscache/internal/sql/commands"
 	"github.com/tdscache/tdscache/internal/storage/fleet"
 	"github.com/tdscache/tdscache/invalidation"
 	"github.com/tdscache/tdscache/resultcache"
@@ -99,7 +95,7 @@ func (p *Planner) Lookup(plan *Plan, c *Client, r *Request) Outcome {
 	if plan.reading == nil {
 		return Outcome{Action: planAgain}
 	}
-	now, err := p.tablesAt(plan, plan.objects, plan.reading)
+	now, err := p.tablesOf(plan)
 	if err != nil {
 		return Outcome{Verdict: p.cannotTell(plan.database, eligibility.NoChangeSource, err)}
 	}
@@ -122,83 +118,32 @@ func (p *Planner) isWithinBound(plan *Plan, e *resultcache.Entry, r *Request) bo
 		return false
 	}
 	// The bound excuses writes, but no restart, redefinition or invalidation that is already known.
-	known := plan.objects.Versions.Stamp(plan.objects.Fingerprint, plan.voided(), 0)
+	known := plan.stamp(&plan.objects.Versions, 0)
+	for _, other := range plan.others {
+		known = known.And(new(other.stamp(&other.objects.Versions, 0)))
+	}
 	change := known.Since((*invalidation.Stamp)(&e.Stamp))
 	if change != invalidation.Unchanged && change != invalidation.Written {
 		return false
 	}
 	// The versions were read no earlier than the user's access was confirmed, so equal ones confirm
 	// the entry as of then. That does not hold where the writes through this proxy count too.
-	if change == invalidation.Unchanged && !plan.countsProxyWrites() {
+	if change == invalidation.Unchanged && !plan.countsProxyWrites() && plan.others == nil {
 		e.Confirm(int64(plan.asOf))
 	}
 	confirmed := min(invalidation.Moment(e.Confirmed()), plan.asOf)
-	return confirmed.Within(plan.bound, r.started) && !plan.isExpired(e, r.Arrived) && p.isUnwrittenSince(plan, confirmed)
+	return confirmed.Within(plan.bound, r.started) && plan.expiry(e, r) == eligibility.Cacheable && p.isUnwrittenSince(plan, confirmed)
 }
 
-// isUnwrittenSince reports that no write to the plan's tables is open at this proxy, or has passed it since a moment.
-func (p *Planner) isUnwrittenSince(plan *Plan, since invalidation.Moment) bool {
-	if p.ledger.QuietSince(since) {
-		return true
+// expiry says why an entry is too old for this request, if it is. Filled is from before the entry's run began.
+func (plan *Plan) expiry(e *resultcache.Entry, r *Request) eligibility.Rule {
+	switch {
+	case plan.ttl > 0 && r.Arrived.Sub(e.Filled) >= plan.ttl:
+		return eligibility.TTLExpiry
+	case plan.context.Clock && r.started.Sub(e.Filled) >= plan.bound:
+		return eligibility.ClockExpiry
 	}
-	last, open := p.lastWrite(plan)
-	return !open && last < since
-}
-
-func (p *Planner) lastWrite(plan *Plan) (last invalidation.Moment, open bool) {
-	return p.ledger.Written(p.ctx, plan.database.LedgerName, plan.objects.Tables, plan.bound)
-}
-
-// countsProxyWrites reports whether a table's source can miss a write that this proxy has seen.
-func (plan *Plan) countsProxyWrites() bool {
-	return plan.database.sources.changes == invalidation.Proxy || slices.Contains(plan.objects.Versions.Sources, invalidation.VersionTable)
-}
-
-// tableState is the state of a plan's tables at one probe.
-type tableState struct {
-	versions invalidation.Versions
-	stamp    invalidation.Stamp
-	// busy says that a write is in flight, so that a result read now may not belong to the stamp.
-	busy bool
-	// written is the last write through this proxy, and writing says that one is open. Both are
-	// set only where they count.
-	written invalidation.Moment
-	writing bool
-}
-
-func (p *Planner) tablesAt(plan *Plan, objects *scope.State, reading *invalidation.Reading) (t tableState, err error) {
-	t.versions = objects.Versions
-	if plan.needs.DirtyReads {
-		if t.versions, err = plan.access.Scope.Uncommitted(objects, reading); err != nil {
-			return t, err
-		}
-	}
-	if plan.countsProxyWrites() {
-		t.written, t.writing = p.lastWrite(plan)
-	}
-	// A moment means nothing to another process, so it joins the stamp only where nothing else tells of writes.
-	var stamped invalidation.Moment
-	if plan.database.sources.changes == invalidation.Proxy {
-		stamped = t.written
-	}
-	t.stamp, t.busy = t.versions.Stamp(objects.Fingerprint, plan.voided(), stamped), t.versions.Busy || t.writing
-	return t, nil
-}
-
-func (plan *Plan) voided() int64 { return latestMark(plan.switches, plan.objects.BareNames) }
-
-// latestMark returns when the database, or an object under one of the name keys, was last invalidated on request.
-func latestMark(switches *commands.Database, nameKeys []string) int64 {
-	mark := switches.Voided()
-	for _, key := range nameKeys {
-		mark = max(mark, switches.TableVoided(key))
-	}
-	return mark
-}
-
-func (plan *Plan) isExpired(e *resultcache.Entry, now time.Time) bool {
-	ttl := plan.terms.TTL
-	return ttl > 0 && now.Sub(e.Filled) >= ttl
+	return eligibility.Cacheable
 }
 
 var (
@@ -242,31 +187,20 @@ func (plan *Plan) whyOutdated(e *resultcache.Entry, now *tableState, r *Request)
 	switch {
 	case rule != eligibility.Cacheable:
 		return rule
-	case plan.isExpired(e, r.Arrived):
-		return eligibility.TTLExpiry
-	case plan.database.sources.changes != invalidation.Proxy && now.followsWriteOf(e):
+	case now.followsWriteOf(e):
 		return eligibility.TablesChanged
 	}
-	return eligibility.Cacheable
+	return plan.expiry(e, r)
 }
 
-// followsWriteOf reports a write through this proxy that the entry may lack, although the version
-// table has not moved. An entry from a slower tier has not been confirmed here, and goes by its time.
-func (t *tableState) followsWriteOf(e *resultcache.Entry) bool {
-	switch confirmed := invalidation.Moment(e.Confirmed()); {
-	case t.writing:
-		return true
-	case t.written == 0:
-		return false
-	case confirmed != 0:
-		return confirmed < t.written
-	}
-	return !e.Filled.After(t.written.Time())
-}
-
-// outlivesProcess is false where no other process could make the plan's stamp or key.
+// outlivesProcess is false where no other process could make the plan's stamp or key, or tell the entry's age by its own clock.
 func (plan *Plan) outlivesProcess() bool {
-	return plan.database.sources.changes != invalidation.Proxy && !plan.private
+	for part := range plan.dependencies {
+		if part.database.sources.changes == invalidation.Proxy {
+			return false
+		}
+	}
+	return !plan.private && !plan.context.Clock
 }
 
 func (plan *Plan) place() fleet.Place {
@@ -275,8 +209,8 @@ func (plan *Plan) place() fleet.Place {
 
 func (plan *Plan) want(now *tableState, r *Request) fleet.Want {
 	want := fleet.Want{Place: plan.place(), Stamp: now.stamp}
-	if ttl := plan.terms.TTL; ttl > 0 {
-		want.FilledAfter = r.Arrived.Add(-ttl)
+	if plan.ttl > 0 {
+		want.FilledAfter = r.Arrived.Add(-plan.ttl)
 	}
 	if now.written != 0 && now.written.Time().After(want.FilledAfter) {
 		want.FilledAfter = now.written.Time()
@@ -289,7 +223,7 @@ const maxRememberedBytes = 4 << 10
 
 func (p *Planner) hit(plan *Plan, e *resultcache.Entry, c *Client, r *Request) Outcome {
 	// Without a staleness bound, the wait for a probe would dwarf what remembering the plan saves.
-	if plan.bound > 0 && !plan.dependsOnDate() && plan.call.Text.Size() <= maxRememberedBytes {
+	if plan.bound > 0 && !plan.asksSession() && plan.call.Text.Size() <= maxRememberedBytes {
 		if c.recent == nil {
 			c.recent = new(recentPlans)
 		}
@@ -303,6 +237,11 @@ func (p *Planner) hit(plan *Plan, e *resultcache.Entry, c *Client, r *Request) O
 		return Outcome{Action: StartFill, Fill: &Fill{planner: p, plan: *plan, entry: e, purpose: toObserve}}
 	}
 	return Outcome{Action: Hit, Entry: e, Audit: p.sampleAudit(plan, e, c, r)}
+}
+
+// asksSession reports whether the key rests on more than findRecent compares.
+func (plan *Plan) asksSession() bool {
+	return plan.dependsOnDate() || plan.values != nil || plan.others != nil || plan.context.Temporaries != nil
 }
 
 func (plan *Plan) restsOnSame(other *Plan) bool {

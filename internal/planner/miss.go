@@ -19,7 +19,7 @@ type leader struct {
 // miss starts a fill, or finds another session's to wait for.
 func (p *Planner) miss(f *Fill, c *Client, r *Request) Outcome {
 	plan, busy := &f.plan, f.before.busy
-	outcome := Outcome{Tables: plan.objects.TableNames}
+	outcome := Outcome{Tables: plan.tableNames()}
 	outcome.DatabaseWide = f.before.versions.DatabaseWide && (busy || f.reason == eligibility.TablesChanged)
 	// Under a staleness bound the result is good for that long, whatever the writer does. But a
 	// dirty read may hold its rows, and a write through this proxy ends the hits at once.

@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"slices"
 	"time"
 
 	"github.com/tdscache/tdscache/eligibility"
@@ -15,8 +16,9 @@ func (f *Fill) observe(reply Reply, cost time.Duration, record *insights.Request
 		return
 	}
 	f.entry.Hit(record.Submitted)
-	record.Observed, record.Saved, record.Tables = insights.WouldHaveHit, cost, plan.objects.TableNames
-	if f.refusal == nil && sameAnswer(f.entry.Reply, f.reply, reply.Dialect, plan.query.Ordered()) {
+	record.Observed, record.Saved, record.Tables = insights.WouldHaveHit, cost, plan.tableNames()
+	// A result that reads the clock is meant to differ from run to run.
+	if plan.context.Clock || f.refusal == nil && sameAnswer(f.entry.Reply, f.reply, reply.Dialect, plan.query.Ordered()) {
 		return
 	}
 	// A write after the hit would have been sent excuses the difference. One that the
@@ -34,18 +36,27 @@ func (f *Fill) observe(reply Reply, cost time.Duration, record *insights.Request
 
 // entryIsCurrent asks the change sources whether the entry's tables are still as they were at its fill.
 func (f *Fill) entryIsCurrent() (bool, error) {
-	plan := &f.plan
-	after, err := plan.definitions().probe()
+	plan, err := f.plan.probedAgain()
 	if err != nil {
 		return false, err
 	}
-	objects, err := plan.access.Scope.At(after)
-	if err != nil {
-		return false, err
-	}
-	if objects.NoVersions != nil {
-		return false, objects.NoVersions
-	}
-	now, err := f.planner.tablesAt(plan, objects, after)
+	now, err := f.planner.tablesOf(plan)
 	return err == nil && !now.busy && now.stamp == f.entry.Stamp && !now.followsWriteOf(f.entry), err
+}
+
+// probedAgain returns a copy of the plan with its objects as they are now.
+func (plan Plan) probedAgain() (_ *Plan, err error) {
+	if plan.reading, err = plan.definitions().probe(); err != nil {
+		return nil, err
+	}
+	if plan.objects, err = plan.access.Scope.At(plan.reading); err != nil {
+		return nil, err
+	}
+	plan.others = slices.Clone(plan.others)
+	for i, other := range plan.others {
+		if plan.others[i], err = other.probedAgain(); err != nil {
+			return nil, err
+		}
+	}
+	return &plan, plan.objects.NoVersions
 }

@@ -33,10 +33,17 @@ type Plan struct {
 	objects  *scope.State
 
 	// terms are the caching settings of the request's policy, and bound is how stale a hit may be.
-	terms *terms
-	bound time.Duration
+	terms      *terms
+	bound, ttl time.Duration
 	// termsOpen says that the tables have a say in the choice of the policy.
 	termsOpen bool
+
+	// others are the parts for other databases. Each has its own database, terms, access, objects and reading.
+	others []*Plan
+	// rules is the closure of the objects in all of them.
+	rules   *eligibility.Closure
+	context queryContext
+	values  *session.Values // nil unless the context reads the session
 
 	// accepted says that the rules have passed the text and all that it reaches.
 	accepted bool
@@ -84,8 +91,8 @@ func (p *Planner) Plan(ctx context.Context, s Session, c *Client, r *Request) (P
 	}
 	pl := planning{Plan: Plan{call: r.Calls[0]}, planner: p, ctx: ctx, session: s, client: c, request: r}
 	verdict, err := pl.check()
-	// The first time, the session may have borrowed its facts, and the second, it may have rested on assumptions.
-	for attempt := 0; attempt < 2 && errors.Is(err, errFactsInDoubt); attempt++ {
+	// The session may have borrowed its facts, then have rested on assumptions, and then have been asked for its values.
+	for attempt := 0; attempt < 3 && needsAnotherTry(err); attempt++ {
 		pl = planning{Plan: Plan{call: r.Calls[0]}, planner: p, ctx: ctx, session: s, client: c, request: r}
 		verdict, err = pl.check()
 	}
@@ -97,6 +104,10 @@ func (p *Planner) Plan(ctx context.Context, s Session, c *Client, r *Request) (P
 	}
 	pl.Verdict = verdict
 	return pl.Plan, nil
+}
+
+func needsAnotherTry(err error) bool {
+	return errors.Is(err, errFactsInDoubt) || errors.Is(err, errValuesAfterProbe)
 }
 
 func (pl *planning) check() (eligibility.Verdict, error) {
@@ -272,95 +283,6 @@ func (pl *planning) checkRules() eligibility.Verdict {
 // policy returns the request's rules, as they apply to this backend.
 func (plan *Plan) policy() eligibility.Policy {
 	policy := plan.terms.Policy
-	policy.Babelfish = plan.traits.PostgreSQLValues
+	policy.Babelfish, policy.FollowsContext, policy.Bounded = plan.traits.PostgreSQLValues, true, plan.bound > 0
 	return policy
 }
-
-// checkObjects judges what the names lead to, and makes the key.
-func (pl *planning) checkObjects() (eligibility.Verdict, error) {
-	r, d := pl.request, pl.database
-	if r.basis <= recentAccess && pl.recallAccess() {
-		// What is remembered may be out of date, so only a probe can confirm a refusal.
-		verdict, err := pl.makeKey()
-		if err != nil || verdict.Cacheable() {
-			pl.Plan = pl.withLatestProbe(r, recentAccess, pl.asOf)
-			return verdict, err
-		}
-		pl.access, pl.objects, pl.accepted = nil, nil, false
-	}
-	pl.basis = newProbe
-	verdict, err := pl.confirmAccess()
-	if err == nil && verdict.Cacheable() {
-		verdict, err = pl.makeKey()
-	}
-	if err == nil && verdict.Cacheable() && pl.objects.NoVersions != nil {
-		verdict = pl.planner.cannotTell(d, eligibility.NoChangeSource, pl.objects.NoVersions)
-	}
-	if !errors.Is(err, errFactsInDoubt) {
-		pl.noteVerdict(verdict)
-	}
-	return verdict, err
-}
-
-// makeKey applies the rules on objects, and makes the key if they accept.
-func (pl *planning) makeKey() (eligibility.Verdict, error) {
-	pl.private = pl.usesOwnPlans()
-	if verdict := pl.settleTerms(pl.objects); !verdict.Cacheable() {
-		return verdict, nil
-	}
-	policy, state := pl.policy(), pl.client.State
-	if verdict := policy.Objects(pl.query.Statement, pl.objects.Rules); !verdict.Cacheable() {
-		return verdict, nil
-	}
-	if denied := pl.access.DeniedColumns; len(denied) > 0 && !pl.query.Avoids(denied) {
-		return eligibility.Verdict{Rule: eligibility.PermissionNotConfirmed, Detail: "the query may need a column that this user may not read"}, nil
-	}
-	pl.accepted, pl.needs = true, pl.query.Needs(pl.objects.Rules)
-	dirty := pl.needs.DirtyReads || eligibility.Isolation(pl.facts.Isolation) == eligibility.ReadUncommitted
-	pl.needs.DirtyReads = dirty && !pl.traits.NoDirtyReads
-	if verdict := pl.checkNeeds(state); !verdict.Cacheable() {
-		return verdict, nil
-	}
-	if pl.dependsOnDate() {
-		if err := pl.readDate(); err != nil {
-			return refusalOf(err)
-		}
-	}
-	pl.Key = pl.key(state)
-	return cacheable, nil
-}
-
-// usesOwnPlans reports whether the answer can depend on plans that the session made under earlier settings.
-func (pl *planning) usesOwnPlans() bool {
-	if !pl.traits.SessionsKeepPlans {
-		return false
-	}
-	state, code := pl.client.State, &pl.objects.Code
-	if code.SessionBound {
-		state.NoteSessionBoundRoutine()
-	}
-	if code.HasRoutines && !state.NoteRoutines(pl.facts) {
-		return true
-	}
-	return pl.call.codeRan
-}
-
-// checkNeeds refuses a request whose hit would not leave this session as running it would.
-func (plan *Plan) checkNeeds(state *session.State) eligibility.Verdict {
-	switch needs := plan.needs; {
-	case needs.NoTransaction && plan.inTransaction(state):
-		return eligibility.Verdict{Rule: eligibility.UnsafeTransaction, Detail: "the procedure raises the isolation level"}
-	case needs.ClearsCorrelationID && !state.ContextClear():
-		return eligibility.Verdict{Rule: eligibility.ChangesSession, Detail: "client_correlation_id may be set"}
-	case needs.NoTemporaryTables && state.MayHaveTemporaryTables():
-		return eligibility.Verdict{Rule: eligibility.TemporaryTable, Detail: "the procedure may drop one of the session's"}
-	}
-	return cacheable
-}
-
-// inTransaction includes the transactions that the backend has not announced.
-func (plan *Plan) inTransaction(state *session.State) bool {
-	return state.InTransaction() || plan.facts.TranCount > 0
-}
-
-func (plan *Plan) dependsOnDate() bool { return plan.needs.LocalDate || plan.needs.UTCDate }

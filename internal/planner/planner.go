@@ -30,6 +30,15 @@ type Session interface {
 	Clock(ctx context.Context) (local, utc time.Time, err error)
 }
 
+// A ClientSession can also be asked about its context and about other databases. In any other
+// Session, a query that needs this is forwarded.
+type ClientSession interface {
+	Session
+	catalog.Querier
+	// Digest runs a batch, and returns a digest of its text and of its rows as they were sent.
+	Digest(ctx context.Context, batch string) ([32]byte, error)
+}
+
 // SessionError means that a session cannot go on with its request: it was cancelled, or a side has hung up.
 type SessionError struct{ Err error }
 

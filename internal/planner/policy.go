@@ -101,7 +101,9 @@ func (t *terms) matchesRequest(c *Client, text *request.Text) bool {
 func (t *terms) needsTables() bool { return t.table.Regexp != nil }
 
 // adopt gives the plan its terms.
-func (plan *Plan) adopt(t *terms) { plan.terms, plan.bound = t, t.boundFor(plan.call.Text) }
+func (plan *Plan) adopt(t *terms) {
+	plan.terms, plan.bound, plan.ttl = t, t.boundFor(plan.call.Text), t.TTL
+}
 
 // checkTerms refuses a request that its policy keeps out, or whose comment cannot be read.
 func (plan *Plan) checkTerms() eligibility.Verdict {
@@ -143,15 +145,15 @@ func (pl *planning) settleTerms(objects *scope.State) eligibility.Verdict {
 	if !pl.termsOpen || objects == nil {
 		return cacheable
 	}
-	pl.adopt(pl.termsFor(objects))
+	pl.adopt(termsFor(pl.database, pl.client, pl.call.Text, objects))
 	return pl.checkRules()
 }
 
 // termsFor returns the first terms that match a request which reads these objects. The last ones match any.
-func (pl *planning) termsFor(objects *scope.State) *terms {
-	list := pl.database.current.Load().terms
+func termsFor(d *Database, c *Client, text *request.Text, objects *scope.State) *terms {
+	list := d.current.Load().terms
 	return list[slices.IndexFunc(list, func(t *terms) bool {
-		return t.matchesRequest(pl.client, pl.call.Text) && (!t.needsTables() || slices.ContainsFunc(objects.Names, t.table.matches))
+		return t.matchesRequest(c, text) && (!t.needsTables() || slices.ContainsFunc(objects.Names, t.table.matches))
 	})]
 }
 

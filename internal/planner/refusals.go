@@ -60,7 +60,7 @@ func (pl *planning) ownNameSet() string { return pl.query.NameSet + "\x00" + pl.
 
 // noteVerdict remembers what a probe has led to: for all sessions if the cause lies in the objects, and else for this one.
 func (pl *planning) noteVerdict(verdict eligibility.Verdict) {
-	if pl.access != nil && len(pl.shadowedCalls(pl.objects)) == 0 {
+	if pl.access != nil && len(pl.shadowedCalls(pl.objects)) == 0 && !pl.crosses(pl.objects) {
 		known := pl.database.names.note(pl.query.NameSet, pl.access.Scope)
 		if pl.dependsOnUser(pl.objects) {
 			known = pl.database.names.note(pl.ownNameSet(), pl.access.Scope)
@@ -108,7 +108,10 @@ func (pl *planning) recallRefusal() eligibility.Verdict {
 		return cacheable
 	}
 	if pl.termsOpen {
-		pl.adopt(pl.termsFor(objects))
+		pl.adopt(termsFor(pl.database, pl.client, pl.call.Text, objects))
+	}
+	if pl.crosses(objects) {
+		return cacheable
 	}
 	verdict := cacheable
 	if known.refusals.Load() >= refusalsToRemember {

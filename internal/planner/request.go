@@ -8,6 +8,7 @@ import (
 	"github.com/tdscache/tdscache/internal/planner/request"
 	"github.com/tdscache/tdscache/internal/planner/session"
 	"github.com/tdscache/tdscache/internal/sql/tsql"
+	"github.com/tdscache/tdscache/invalidation"
 )
 
 // Request is a client's request, with what only the wire knows of it.
@@ -34,6 +35,10 @@ type Request struct {
 	awaited *awaited
 	// onTrial says that the request is looked up although its query is paused.
 	onTrial bool
+	// began is before any question that is asked for this request.
+	began invalidation.Moment
+	// valuesReadAgain says that the session's values have been read after a probe, and the request planned anew.
+	valuesReadAgain bool
 }
 
 // basis is where a plan's facts come from. Without a staleness bound, only a new probe will do.
@@ -54,6 +59,11 @@ type Call struct {
 
 	outdated bool // The handle was prepared in another database or under other settings.
 	codeRan  bool // Code that could change any setting has run since the handle was prepared.
+}
+
+// IsPrepared reports whether the call runs a statement whose plan the session keeps.
+func (c Call) IsPrepared() bool {
+	return c.Kind == request.Execute || c.Kind == request.PrepareAndExecute
 }
 
 // SetsIsolation reports whether the call may set the session's isolation level.
@@ -100,6 +110,6 @@ func laterOf(configured time.Time) time.Time {
 
 func (r *Request) startClock() {
 	if r.started.IsZero() {
-		r.started = laterOf(r.Arrived)
+		r.started, r.began = laterOf(r.Arrived), invalidation.Now()
 	}
 }

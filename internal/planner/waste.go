@@ -51,7 +51,7 @@ type wastedQuery struct {
 }
 
 func (plan *Plan) queryID() uint64 {
-	normal := plan.query.Normal()
+	normal := plan.normal()
 	return binary.LittleEndian.Uint64(normal[:]) ^ binary.LittleEndian.Uint64(plan.call.Values[:]) ^ uint64(plan.terms.number) ^ uint64(plan.bound)
 }
 
@@ -198,7 +198,7 @@ func (p *Planner) compareVersions(q *wastedQuery, s *scope.Scope, plan *Plan) {
 		}
 		var now tableState
 		if err == nil {
-			now, err = p.tablesAt(plan, plan.objects, reading)
+			now, err = p.tablesOf(plan)
 		}
 		if err != nil || now.stamp == q.stamp {
 			q.wasted.Store(wastedRepeats - trialFills)

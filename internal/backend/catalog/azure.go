@@ -21,6 +21,7 @@ var azureSQL = func() dialect {
 	d := sqlServer
 	d.platform = AzureSQL
 	d.traits = Traits{NoUseStatement: true, NoServicePrincipal: true, hidesLogins: true}
+	d.token = userTokenSQL
 	d.databases, d.births = allDatabasesSQL, createDatesSQL
 	d.identity, d.tokensSQL, d.gate = azureIdentity, azureTokens, gateHeadSQL+`database_id = DB_ID()`
 	d.stateGrant = "GRANT VIEW DATABASE STATE TO {user}; " +

@@ -15,7 +15,7 @@ var babelfish = dialect{
 		PostgreSQLValues: true, PostgreSQLNames: true, LayoutMatters: true,
 		UnannouncedTransactions: true, QueryFixesIsolation: true, SessionsKeepPlans: true,
 		FunctionsWrite: true, NoDirtyReads: true, ReadsHoldLocks: true, PrepareDescribes: true, ReloadsSettings: true,
-		slowParser: true, bindsAtRunTime: true, tellsUnwritten: true, tablesInherit: true, noContainedUsers: true, trimsLoginNames: true,
+		slowParser: true, bindsAtRunTime: true, tellsUnwritten: true, tablesInherit: true, postgreSQLPolicies: true, noContainedUsers: true, trimsLoginNames: true,
 	},
 	setup:      sqlServerSetup,
 	databases:  databasesSQL,
@@ -35,6 +35,7 @@ var babelfish = dialect{
 	session:    babelfishSession,
 	objectID:   babelfishObjectID,
 	access:     babelfishAccess,
+	token:      babelfishToken,
 	mayAlter:   babelfishMayAlter,
 	viewer:     babelfishViewer,
 }
@@ -86,9 +87,9 @@ JOIN pg_catalog.pg_namespace AS n ON n.oid = o.namespace
 LEFT JOIN sys.babelfish_namespace_ext AS e ON e.nspname = n.nspname
 LEFT JOIN sys.babelfish_view_def AS v ON o.kind = 'V' AND v.dbid = e.dbid AND v.schema_name = e.orig_name AND v.object_name = CAST(o.name AS sysname)
 LEFT JOIN sys.babelfish_function_ext AS f ON o.chain <> 0 AND f.nspname = n.nspname AND f.funcname = o.name;
-SELECT CAST(attrelid AS int), attname, CAST(xmin AS text), 0, 0, 0, NULL
+SELECT CAST(attrelid AS int), attname, CAST(xmin AS text), 0, 0, 0, NULL, CASE WHEN atttypid = 1082 THEN 1 ELSE 0 END, NULL
 FROM pg_catalog.pg_attribute WHERE attrelid IN ({ids}) AND attnum > 0 ORDER BY attrelid, attnum;
-SELECT CAST(oid AS int), 1, '' FROM pg_catalog.pg_class WHERE oid IN ({ids}) AND relrowsecurity = 'true';
+` + babelfishPolicies + `;
 ` + babelfishReferences + `
 UNION ALL ` + babelfishChildren
 
@@ -104,10 +105,10 @@ var babelfishViewText = `(SELECT v.definition FROM pg_catalog.pg_rewrite AS w WH
     AND NOT EXISTS (SELECT 1 FROM pg_catalog.pg_depend AS d JOIN pg_catalog.pg_operator AS p ON d.refclassid = 2617 AND p.oid = d.refobjid
       WHERE d.classid = 2618 AND d.objid = w.oid AND CAST(CAST(p.oprnamespace AS regnamespace) AS text) NOT IN ` + babelfishSystemSchemas + `)
     AND NOT EXISTS (SELECT 1 FROM pg_catalog.regexp_matches(CAST(w.ev_action AS text) COLLATE "C",
-        ':funcid ([0-9]+) :funcresulttype [0-9]+ :funcretset [a-z]+ :funcvariadic [a-z]+ :funcformat [03]', 'g') AS k (id)
+        ` + babelfishCallPattern + `, 'g') AS k (id)
       JOIN pg_catalog.pg_proc AS p ON p.oid = CAST(pg_catalog.array_to_string(k.id, '') AS oid)
       WHERE CAST(CAST(p.pronamespace AS regnamespace) AS text) IN ` + babelfishSystemSchemas + ` AND NOT (p.pronamespace = 11 AND p.provolatile = 'i')
-        AND p.proname NOT IN (` + babelfishNames(strings.Fields(strings.ToLower(tsql.DeterministicFunctions))) + `))))`
+        AND p.proname NOT IN (` + babelfishNames(deterministicFunctions) + `))))`
 
 // babelfishNames returns a query of names that hold no spaces. It parses much faster than a list of literals.
 func babelfishNames(names []string) string {

@@ -75,6 +75,7 @@ type dialect struct {
 	// For a user's session.
 	settings, scope  string
 	session, access  string
+	token            string // lists the roles that the session holds
 	objectID         func(tsql.ObjectName) string
 	mayAlter, viewer string
 }

@@ -20,6 +20,17 @@ type Code struct {
 	SessionBound bool
 	// ReadsLastStatus says that a definition mentions @@ROWCOUNT or @@ERROR, or cannot be read.
 	ReadsLastStatus bool
+	// HasProcedures says that some of the routines are procedures.
+	HasProcedures bool
+	// PerUser says that whether a security policy applies, or can run, depends on the reader's rights.
+	PerUser bool
+	// Settings are the sorted names of the PostgreSQL settings that policies read.
+	Settings []string
+}
+
+// ShadowsMethod reports whether a function in this database has the name of a built-in type's method.
+func (c *Code) ShadowsMethod() bool {
+	return slices.ContainsFunc(c.ShadowedBuiltIns, func(name string) bool { return slices.Contains(methods, name) })
 }
 
 // UserOperator is among the ShadowedBuiltIns if the database has an operator of its own, which any expression may then run.
@@ -66,6 +77,8 @@ func (g graph) code(shadowed []string) Code {
 	code := Code{ShadowedBuiltIns: shadowed}
 	for _, n := range g {
 		code.HasRoutines = code.HasRoutines || n.isRoutine()
+		code.HasProcedures, code.PerUser = code.HasProcedures || n.Kind == eligibility.Procedure, code.PerUser || n.perUser
+		code.Settings = slices.Compact(slices.Sorted(slices.Values(append(code.Settings, n.settings...))))
 		code.SessionBound = code.SessionBound || n.sessionBound
 		text := strings.ToUpper(n.Definition)
 		hidden := text == "" && (n.isRoutine() || n.Kind == eligibility.View)

@@ -2,11 +2,8 @@ package catalog
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -34,6 +31,9 @@ type Closure struct {
 
 	ids []int64
 }
+
+// NoObject is an id that stands for none. Describing it gives what holds for the whole database.
+const NoObject = 0
 
 // ErrNoObject means that an object has been dropped, or is hidden from the monitor.
 var ErrNoObject = errors.New("unexpected answer from the backend's catalog: there is no object")
@@ -68,6 +68,14 @@ type node struct {
 	size         size
 	references   []int64
 	evidence     []byte // what the fingerprint covers
+	// computed names all of a table's computed columns, which pass a mask on.
+	computed []string
+
+	// filters are what the object's security policies use, and settings what they read of PostgreSQL's.
+	filters          []int64
+	settings         []string
+	perUser          bool // See Code.PerUser.
+	unreadablePolicy bool
 }
 
 func (n *node) ref() Ref { return Ref{ID: n.ID, Schema: n.Schema, Name: n.Name} }
@@ -101,12 +109,14 @@ func (d *Database) describe(ctx context.Context, ids, marked []int64, rowsWanted
 		if err != nil {
 			return nil, err
 		}
+		for _, n := range g {
+			n.Database, n.CaseSensitive = c.database, database.isCaseSensitive()
+		}
 		var children map[int64]bool
 		if c.traits.tablesInherit {
 			children = g.addChildrenToSizes()
 		}
 		for _, n := range g {
-			n.Database = c.database
 			if n.Kind != eligibility.Table || n.System {
 				continue
 			}
@@ -131,6 +141,10 @@ type databaseFacts struct {
 	marks    *Marks
 }
 
+func (f databaseFacts) isCaseSensitive() bool {
+	return strings.Contains(f.settings, "_CS_") || strings.Contains(f.settings, "_BIN")
+}
+
 // readGraph also fills in the relations, unless they are nil.
 func (c *conn) readGraph(ctx context.Context, ids, marked []int64, relations Relations) (g graph, database databaseFacts, err error) {
 	g = graph{}
@@ -148,7 +162,10 @@ func (c *conn) readGraph(ctx context.Context, ids, marked []int64, relations Rel
 		if relations != nil {
 			readRelations(r, relations)
 		}
-		if err := g.readLevel(r, level); err != nil {
+		if err := g.readLevel(r, level, &c.traits); err != nil {
+			return nil, database, err
+		}
+		if err := g.resolvePredicates(ctx, c, level); err != nil {
 			return nil, database, err
 		}
 		if c.traits.bindsAtRunTime {
@@ -196,124 +213,4 @@ func (c *conn) askWithSight(ctx context.Context, batch string) (r *reply, settin
 		r.err = fmt.Errorf("the monitor may not see every security policy: %s", c.grant(denialAdvice))
 	}
 	return r, settings
-}
-
-func (g graph) readLevel(r *reply, level []int64) error {
-	for row := range r.rows() {
-		n := readObject(r, row)
-		g[n.ID] = n
-	}
-	g.require(r, level)
-	for row := range r.rows() {
-		g.subject(r, row).readColumn(r)
-	}
-	for row := range r.rows() {
-		n := g.subject(r, row)
-		n.RowSecurity = r.bool() || n.RowSecurity
-	}
-	g.readReferences(r)
-	return r.end()
-}
-
-func (g graph) require(r *reply, level []int64) {
-	for _, id := range level {
-		if g[id] == nil && r.err == nil {
-			r.err = fmt.Errorf("%w %d", ErrNoObject, id)
-		}
-	}
-}
-
-func (g graph) readReferences(r *reply) {
-	for range r.rows() {
-		n := g.subject(r, nil)
-		n.refer(r.int64Or(0), r.bool())
-	}
-}
-
-// subject reads which object a row is about, and adds the row to its evidence.
-func (g graph) subject(r *reply, row Row) *node {
-	n := g[r.int64()]
-	if n == nil {
-		r.fail("a row is about an unknown object")
-		return &node{}
-	}
-	if row != nil {
-		n.record(row)
-	}
-	return n
-}
-
-func readObject(r *reply, row Row) *node {
-	n := &node{}
-	n.ID, n.Schema, n.Name = r.int64(), r.text(), r.text()
-	n.Kind, n.chain, n.System = kinds[r.text()], r.text(), r.bool()
-	r.text() // changes when the object is altered
-	n.Definition, n.QuotedIdentifier, n.ExecuteAs = r.optional().String, r.bool(), r.bool()
-	if unfollowable := r.bool(); unfollowable {
-		n.Kind = eligibility.Other
-	}
-	n.Audited = r.bool()
-	n.record(row[:len(row)-len(r.row)])
-	n.tracked, n.namesake, n.size = r.int() == tracked, r.bool(), readSize(r)
-	return n
-}
-
-func (n *node) readColumn(r *reply) {
-	_, _ = r.text(), r.text() // name and type
-	n.Masked = r.bool() || n.Masked
-	n.Encrypted = r.bool() || n.Encrypted
-	if computed, expression := r.bool(), r.optional(); computed && n.Kind == eligibility.Table {
-		n.Computed = append(n.Computed, expression.String)
-		n.Unresolved = n.Unresolved || !expression.Valid
-	}
-}
-
-// refer notes a reference to an object, whose id is zero if it could not be resolved.
-func (n *node) refer(id int64, outside bool) {
-	switch {
-	case n.System: // refused whatever it reads
-	case outside:
-		n.Outside = true
-	case id == 0:
-		n.Unresolved = true
-	case id != n.ID:
-		n.references = append(n.references, id)
-	}
-}
-
-// unread returns the objects that a level refers to and that have not been read.
-func (g graph) unread(level []int64) []int64 {
-	var ids []int64
-	for _, id := range level {
-		ids = append(ids, g[id].references...)
-	}
-	return slices.DeleteFunc(distinct(ids), func(id int64) bool { return g[id] != nil })
-}
-
-func distinct(ids []int64) []int64 { return slices.Compact(slices.Sorted(slices.Values(ids))) }
-
-func (g graph) closure(roots []int64, database databaseFacts) *Closure {
-	closure := &Closure{Namesakes: slices.ContainsFunc(roots, func(id int64) bool { return g[id].namesake })}
-	closure.Code, closure.Marks, closure.ids = g.code(database.shadowed), database.marks, slices.Sorted(maps.Keys(g))
-	evidence := []byte(database.settings + strings.Join(database.shadowed, " "))
-	var checked []int64
-	for _, id := range closure.ids {
-		n := g[id]
-		closure.Objects = append(closure.Objects, n.Object)
-		closure.Names = append(closure.Names, strings.ToLower(n.Schema+"."+n.Name))
-		if n.Kind == eligibility.Table {
-			closure.Tables = append(closure.Tables, Table{ID: id, Schema: n.Schema, Name: n.Name, Tracked: n.tracked})
-		}
-		evidence = fmt.Appendln(append(evidence, n.evidence...), distinct(n.references), n.Outside, n.Unresolved)
-		for _, to := range n.references {
-			if g[to].chain != n.chain {
-				checked = append(checked, to)
-			}
-		}
-	}
-	for _, id := range distinct(checked) {
-		closure.CallerChecked = append(closure.CallerChecked, g[id].ref())
-	}
-	closure.Fingerprint = sha256.Sum256(evidence)
-	return closure
 }

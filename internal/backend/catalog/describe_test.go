@@ -140,10 +140,10 @@ func TestBlindMonitorNamesItsGrants(t *testing.T) {
 }
 
 func TestProtectionsAreReadAndFingerprinted(t *testing.T) {
-	const plain = "1,dbo,t,U,1,0,date,NULL,1,0,0,0,0,0,5,NULL,/1,c,int,0,0,0,NULL//"
+	const plain = "1,dbo,t,U,1,0,date,NULL,1,0,0,0,0,0,5,NULL,/1,c,int,0,0,0,NULL,0,NULL//"
 	read := func(reply string) (*Closure, error) {
 		g := graph{}
-		if err := g.readLevel(scripted(t, reply), []int64{1}); err != nil {
+		if err := g.readLevel(scripted(t, reply), []int64{1}, &Traits{}); err != nil {
 			return nil, err
 		}
 		return g.closure([]int64{1}, databaseFacts{}), nil
@@ -153,11 +153,13 @@ func TestProtectionsAreReadAndFingerprinted(t *testing.T) {
 		old, replacement string
 		edit             func(*eligibility.Object)
 	}{
-		{"NULL//", "NULL/1,1,predicate/", func(o *eligibility.Object) { o.RowSecurity = true }},
+		{"NULL//", "NULL/1,1,predicate,(f(c)),1/", func(o *eligibility.Object) { o.RowSecurity, o.Predicates = true, []string{"(f(c))"} }},
 		{"NULL//", "NULL/1,0,disabled/", func(*eligibility.Object) {}},
-		{"int,0,0", "int,1,0", func(o *eligibility.Object) { o.Masked = true }},
+		{"0,0,0,NULL,0,NULL", "1,0,0,NULL,0,email()", func(o *eligibility.Object) { o.Masked, o.Masks = true, []eligibility.Mask{{Column: "c"}} }},
+		{"0,0,0,NULL,0,NULL", "1,0,0,NULL,0,random(1)", func(o *eligibility.Object) { o.Masked, o.Masks = true, []eligibility.Mask{{Column: "c", Random: true}} }},
+		{"int,0,0,0,NULL,0", "date,0,0,0,NULL,1", func(o *eligibility.Object) { o.Dates = []string{"c"} }},
 		{"int,0,0", "int,0,1", func(o *eligibility.Object) { o.Encrypted = true }},
-		{"0,NULL//", "1,(getdate())//", func(o *eligibility.Object) { o.Computed = []string{"(getdate())"} }},
+		{"0,NULL,0,NULL//", "1,(getdate()),0,NULL//", func(o *eligibility.Object) { o.Computed = []string{"(getdate())"} }},
 		{"NULL,1,0,0,0", "NULL,1,0,1,0", func(o *eligibility.Object) { o.Kind = eligibility.Other }},
 		{"NULL,1,0,0,0", "NULL,1,0,0,1", func(o *eligibility.Object) { o.Audited = true }},
 	} {

@@ -2,6 +2,8 @@ package catalog
 
 import (
 	"context"
+	"crypto/sha256"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -36,6 +38,11 @@ func (m *Marks) IDs() []int64 {
 		return nil
 	}
 	return slices.Sorted(maps.Keys(m.Objects))
+}
+
+// Digest covers all of the marks, and is the same on every node.
+func (m *Marks) Digest() [32]byte {
+	return sha256.Sum256(fmt.Appendf(nil, "%q %v", m.Database, m.Objects))
 }
 
 // digestSQL sums up some rows in any order. CHECKSUM_AGG would miss many changes.
@@ -79,6 +86,7 @@ var babelfishMarks = `SELECT ` + rowVersionsSQL(`pg_catalog.pg_auth_members AS x
 SELECT CAST(c.oid AS int), CAST(c.xmin AS text), CAST(c.relfilenode AS text),
   ` + rowVersionsSQL(`pg_catalog.pg_attribute AS x WHERE x.attrelid = c.oid AND x.attnum > 0`) + `,
   ` + rowVersionsSQL(`pg_catalog.pg_rewrite AS x WHERE x.ev_class = c.oid`) + `,
+  ` + rowVersionsSQL(`pg_catalog.pg_policy AS x WHERE x.polrelid = c.oid`) + `,
   ` + rowVersionsSQL(`pg_catalog.pg_inherits AS x WHERE x.inhparent = c.oid`) + `,
   ` + rowVersionsSQL(`pg_catalog.pg_class AS x WHERE x.relname = c.name`) + `,
   ` + rowVersionsSQL(`pg_catalog.pg_proc AS x WHERE x.proname = c.name`) + `

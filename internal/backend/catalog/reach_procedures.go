@@ -16,7 +16,7 @@ func (g graph) followProcedures(ctx context.Context, c *conn, level []int64) err
 		return nil
 	}
 	described := graph{}
-	if err := described.readLevel(c.read(ctx, forIDs(c.objects, ids)), ids); err != nil {
+	if err := described.readLevel(c.read(ctx, forIDs(c.objects, ids)), ids, &c.traits); err != nil {
 		return err
 	}
 	var writers []*node

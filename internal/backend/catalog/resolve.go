@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/tdscache/tdscache/internal/sql/tsql"
 )
@@ -12,11 +13,18 @@ import (
 // Which of these a server provides itself depends on its version and the compatibility level.
 const tableBuiltInsSQL = `(N'openjson', N'string_split', N'generate_series', N'regexp_matches', N'regexp_split_to_table')`
 
-// As in sqlServerFind, the test keeps the index seek where case does not matter.
-const sqlServerShadows = `IF N'a' = N'A'
-SELECT name FROM sys.objects WHERE name IN ` + tableBuiltInsSQL + `
+var (
+	methods    = strings.Fields(strings.ToLower(tsql.XMLMethods + " " + tsql.TypeMethods))
+	methodsSQL = "(" + join(strings.Fields(tsql.XMLMethods+" "+tsql.TypeMethods), ", ", tsql.QuoteString) + ")"
+)
+
+// As in sqlServerFind, the test keeps the index seek where case does not matter. A method's name
+// counts as shadowed too, because doc.value(..) may then be a function in the schema doc.
+var sqlServerShadows = expand(`IF N'a' = N'A'
+SELECT name FROM sys.objects WHERE name IN {builtIns} OR name IN {methods} AND {callable}
 ELSE
-SELECT name FROM sys.objects WHERE LOWER(name) IN ` + tableBuiltInsSQL
+SELECT name FROM sys.objects WHERE LOWER(name) IN {builtIns} OR name IN {methods} AND {callable}`,
+	"{builtIns}", tableBuiltInsSQL, "{methods}", methodsSQL, "{callable}", "type IN ('FN', 'IF', 'TF', 'FS', 'FT', 'AF', 'SN')")
 
 // The empty start of a name in the catalog gives the comparison the catalog's collation, which
 // in a contained or an Azure database is not the database's default.

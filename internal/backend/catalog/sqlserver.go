@@ -24,6 +24,7 @@ var sqlServer = dialect{
 	scope:      sqlServerScope,
 	session:    sqlServerSession,
 	access:     sqlServerAccess,
+	token:      userTokenSQL + ";\n" + loginTokenSQL,
 	mayAlter:   sqlServerMayAlter,
 	viewer:     sqlServerViewer,
 }
@@ -81,7 +82,7 @@ const sqlServerSight = `SELECT COALESCE(HAS_PERMS_BY_NAME(QUOTENAME(DB_NAME()), 
   CONCAT(d.collation_name, ' ', d.compatibility_level)
 FROM sys.databases AS d WHERE d.name = DB_NAME()`
 
-const sqlServerObjects = `SELECT o.object_id, s.name, o.name, RTRIM(o.type), COALESCE(o.principal_id, s.principal_id), o.is_ms_shipped,
+var sqlServerObjects = `SELECT o.object_id, s.name, o.name, RTRIM(o.type), COALESCE(o.principal_id, s.principal_id), o.is_ms_shipped,
   CONCAT(CONVERT(varchar(30), o.modify_date, 126), ' ', m.uses_ansi_nulls, ' ', y.base_object_name),
   m.definition, COALESCE(m.uses_quoted_identifier, 1),
   CASE WHEN m.execute_as_principal_id IS NULL THEN 0 ELSE 1 END,
@@ -99,22 +100,23 @@ WHERE o.object_id IN ({ids});
 SELECT c.object_id, c.name,
   CONCAT(c.column_id, ' ', c.user_type_id, ' ', c.max_length, ' ', c.precision, ' ', c.scale, ' ', c.is_nullable, ' ', c.collation_name),
   c.is_masked, CASE WHEN c.encryption_type IS NULL THEN 0 ELSE 1 END,
-  CASE WHEN c.is_computed = 1 AND COALESCE(k.is_persisted, 0) = 0 THEN 1 ELSE 0 END, k.definition
+  CASE WHEN c.is_computed = 1 AND COALESCE(k.is_persisted, 0) = 0 THEN 1 ELSE 0 END, k.definition,
+  CASE WHEN c.system_type_id = 40 THEN 1 ELSE 0 END,
+  CASE WHEN c.is_masked = 1 THEN (SELECT m.masking_function FROM sys.masked_columns AS m WHERE m.object_id = c.object_id AND m.column_id = c.column_id) END
 FROM sys.columns AS c
 LEFT JOIN sys.computed_columns AS k ON k.object_id = c.object_id AND k.column_id = c.column_id
 WHERE c.object_id IN ({ids}) ORDER BY c.object_id, c.column_id;
-SELECT r.target_object_id, COALESCE(p.is_enabled, 1), CONCAT(r.object_id, ' ', r.predicate_definition)
-FROM sys.security_predicates AS r
-LEFT JOIN sys.security_policies AS p ON p.object_id = r.object_id
-WHERE r.target_object_id IN ({ids}) ORDER BY r.object_id, r.security_predicate_id;
+` + sqlServerPolicies + `;
 ` + sqlServerReferences
 
 // A synonym has no dependency rows, and one whose base has no schema resolves by its caller's.
-const sqlServerReferences = `SELECT e.referencing_id,
+// A column's method is listed as a function that may exist one day, and the rules judge it by its text.
+var sqlServerReferences = `SELECT e.referencing_id,
   CASE WHEN e.is_caller_dependent = 0 AND e.is_ambiguous = 0 THEN e.referenced_id END,
   CASE WHEN e.referenced_server_name IS NOT NULL OR e.referenced_database_name <> DB_NAME() THEN 1 ELSE 0 END
 FROM sys.sql_expression_dependencies AS e
 WHERE e.referencing_id IN ({ids}) AND e.referencing_class = 1 AND e.referenced_class = 1
+  AND NOT (e.is_ambiguous = 1 AND e.referenced_id IS NULL AND e.referenced_entity_name IN ` + methodsSQL + `)
 UNION ALL
 SELECT y.object_id,
   CASE WHEN PARSENAME(y.base_object_name, 2) IS NOT NULL THEN OBJECT_ID(y.base_object_name) END,
@@ -155,7 +157,7 @@ SELECT n.i, o.object_id FROM ({names}) AS n JOIN sys.objects AS o ON o.name = n.
 ELSE
 SELECT n.i, o.object_id FROM ({names}) AS n JOIN sys.objects AS o ON LOWER(o.name) = LOWER(n.name)`
 
-const sqlServerWrites = `SELECT o.object_id, RTRIM(o.type), {triggered} FROM sys.objects AS o WHERE o.object_id IN ({ids});
+var sqlServerWrites = `SELECT o.object_id, RTRIM(o.type), {triggered} FROM sys.objects AS o WHERE o.object_id IN ({ids});
 ` + sqlServerReferences + `
 UNION ALL
 SELECT f.referenced_object_id, f.parent_object_id, 0 FROM sys.foreign_keys AS f

@@ -64,6 +64,8 @@ type Traits struct {
 	noContainedUsers bool
 	// trimsLoginNames says that the functions on logins drop trailing spaces, which may be all that sets two logins apart.
 	trimsLoginNames bool
+	// postgreSQLPolicies says that row security is PostgreSQL's.
+	postgreSQLPolicies bool
 	// tellsUnwritten says that a session can tell whether its transaction has written.
 	tellsUnwritten bool
 }

@@ -2,6 +2,8 @@ package scope
 
 import (
 	"context"
+	"crypto/sha256"
+	"fmt"
 	"math"
 	"sync"
 	"sync/atomic"
@@ -31,6 +33,9 @@ type Description struct {
 	TableNames    []string // as schema.name
 	Names         []string // of every object, as schema.name
 	BareNames     []string // the tsql.NameKeys of every object
+
+	// Rights covers the users, the roles and all rights on these objects. It is zero without marks.
+	Rights [32]byte
 
 	// Stable is a moment since which no probe has seen these objects, or anyone's rights on them, change.
 	Stable invalidation.Moment
@@ -83,6 +88,9 @@ func (s *Scope) describe(ctx context.Context, r *invalidation.Reading) (*Descrip
 	desc := &Description{
 		Fingerprint: closure.Fingerprint, Namesakes: closure.Namesakes, CallerChecked: closure.CallerChecked, Code: closure.Code, Tables: closure.Tables,
 		Names: closure.Names, describedAsOf: r.Started, marks: closure.Marks, serverRights: catalog.ServerRights(r.Tokens()), relations: closure.Relations,
+	}
+	if desc.marks != nil {
+		desc.Rights = sha256.Sum256(fmt.Append(nil, desc.marks.Digest(), desc.serverRights))
 	}
 	for _, table := range closure.Tables {
 		desc.TableNames = append(desc.TableNames, table.Schema+"."+table.Name)

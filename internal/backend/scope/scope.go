@@ -43,6 +43,9 @@ func (d *Database) Scope(ids []int64) *Scope {
 	return d.scopes.SetIfAbsent(key, s)
 }
 
+// In reports whether the scope is one of this Database's.
+func (s *Scope) In(d *Database) bool { return s.database == d }
+
 // newRunner pauses after failures, because each costs the monitor a login.
 func newRunner[T any](ctx context.Context, read func(context.Context) (T, error)) *sharedrun.Runner[T] {
 	return sharedrun.New(ctx, sharedrun.Options[T]{

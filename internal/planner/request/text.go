@@ -194,11 +194,12 @@ func maybeCTEs(batch *tsql.Batch) map[string]string {
 }
 
 func (m *Memo) analyzeCall(procedure string) *Text {
-	effect := unknownEffect
+	effect, usage := unknownEffect, tsql.Usage{}
 	if name, err := tsql.ParseName(procedure); err == nil {
-		effect = tsql.ProcedureEffects(name)
+		effect, usage.SetsContext = tsql.ProcedureEffects(name), tsql.IsContextProcedure(name)
 	}
 	t := m.described(procedure, effect)
+	t.usage = unique.Make(usage)
 	t.quoted = &reading{analyze: func() *eligibility.Statement { return eligibility.AnalyzeCall(procedure) }}
 	t.unquoted = t.quoted
 	return t

@@ -24,6 +24,8 @@ const (
 // they may be read. Its exported fields do not change, and sessions may share it.
 type Access struct {
 	Scope *scope.Scope
+	// Database is set if the names lie in another than the session's.
+	Database string
 	// Objects covers the ids that the names resolve to, in order.
 	Objects [32]byte
 	// DeniedColumns are those of the named objects that this user may not read.
@@ -36,6 +38,9 @@ type Access struct {
 
 // AsOf is the last moment at which the confirmation is known to have held.
 func (a *Access) AsOf() invalidation.Moment { return max(a.Asked, invalidation.Moment(a.held.Load())) }
+
+// IsRecent reports whether the confirmation is young enough to be renewed.
+func (a *Access) IsRecent(now time.Time) bool { return a.Asked.Within(accessLifetime, now) }
 
 // Renew reports whether the confirmation still holds at a reading, and if so notes that. It does if
 // nothing at all has changed since it was given, or else if the objects' marks have not. The
@@ -72,7 +77,7 @@ func (s *State) Access(names string, now time.Time) *Access {
 	if s.profile == nil {
 		return nil
 	}
-	if access := s.profile.confirmations()[names]; access != nil && access.Asked.Within(accessLifetime, now) {
+	if access := s.profile.confirmations()[names]; access != nil && access.IsRecent(now) {
 		return access
 	}
 	return nil

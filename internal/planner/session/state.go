@@ -66,6 +66,7 @@ type State struct {
 	sharedSince invalidation.Moment
 	borrowed    bool
 	assumed     []Assumption
+	values      map[string]*Values
 
 	scopes   *scope.Database // what the profile's confirmations and the refusals were learned from
 	refusals map[string]*Refusal
@@ -128,6 +129,7 @@ func (s *State) MayHaveTemporaryTables() bool { return s.temporaries }
 // harmless requests have followed, this one changes nothing and they are kept.
 // Otherwise only a probe can tell what it restored, and that probe carries it.
 func (s *State) Reset(keepTransaction bool) {
+	s.values = nil
 	s.CachingOff, s.contextClear, s.temporaries, s.handles, s.assumed = false, true, false, nil, nil
 	s.Cursors = Cursors{}
 	if s.untouched && s.trusted && !s.transaction.open {
@@ -189,6 +191,8 @@ type Outcome struct {
 	Failed  bool
 	// ClearsContext says that it ends by setting client_correlation_id to NULL.
 	ClearsContext bool
+	// SetsContext says that it only sets the session's context.
+	SetsContext bool
 	// MayRunCode says that it may have run a routine that nobody has examined.
 	MayRunCode bool
 	// MayCallNamesake says that it called a built-in function, whose name a user's function may have too.
@@ -216,6 +220,12 @@ func (o Outcome) mayLeaveObjects() bool {
 // Ran notes a request, after the ENVCHANGE tokens of its reply.
 func (s *State) Ran(o Outcome) {
 	s.lastFailed, s.ran = o.Failed, true
+	if o.SetsContext && !o.Failed && !o.MayRunCode && !s.mayBeImplicit() {
+		s.setContext()
+		return
+	}
+	// A batch that fails halfway does not drop its temporary tables.
+	s.temporaries = s.temporaries || o.Harmless && o.Failed && !o.Effect.ReadOnly
 	s.holdsLocks = !o.EndsTransaction && (s.holdsLocks || o.SetUp == nil && (!o.Harmless || o.ReadsHoldLocks))
 	if o.Assumption.Scope != nil {
 		s.assume(o.Assumption)
@@ -290,5 +300,6 @@ func (s *State) Doubt() {
 }
 
 func (s *State) forget() {
+	s.values = nil
 	s.facts, s.trusted, s.profile, s.sharedSince, s.borrowed = nil, false, nil, 0, false
 }

@@ -25,12 +25,31 @@ const (
 	// WindowFunctions need an OVER or WITHIN GROUP clause.
 	WindowFunctions = `
 		ROW_NUMBER RANK DENSE_RANK NTILE LAG LEAD FIRST_VALUE LAST_VALUE CUME_DIST PERCENT_RANK PERCENTILE_CONT PERCENTILE_DISC`
-	// LocalClocks and UTCClocks can be cached where only their date is used.
+	// LocalClocks and UTCClocks can be cached all day where only their date is used.
 	LocalClocks = "GETDATE SYSDATETIME CURRENT_TIMESTAMP CURRENT_DATE"
 	UTCClocks   = "GETUTCDATE SYSUTCDATETIME"
+	// OtherClocks can only be cached under a staleness bound.
+	OtherClocks = "SYSDATETIMEOFFSET CURRENT_TIME CURRENT_TIMEZONE CURRENT_TIMEZONE_ID"
+
+	// ConnectionFunctions change only with the session's own requests.
+	ConnectionFunctions = "SESSION_CONTEXT CONTEXT_INFO APP_NAME HOST_NAME"
+	// NameFunctions tell who the session's login or user is.
+	NameFunctions = `SUSER_SNAME SUSER_NAME SUSER_SID SUSER_ID SYSTEM_USER ORIGINAL_LOGIN
+		USER_NAME USER_ID DATABASE_PRINCIPAL_ID CURRENT_USER SESSION_USER USER`
+	// RoleFunctions test the membership of a role or a group.
+	RoleFunctions = "IS_MEMBER IS_ROLEMEMBER IS_SRVROLEMEMBER"
+
+	// XMLMethods and TypeMethods are the deterministic methods of xml, and of hierarchyid, geometry and geography.
+	XMLMethods  = "value query exist nodes"
+	TypeMethods = `ToString GetLevel GetAncestor GetDescendant IsDescendantOf GetReparentedValue
+		STAsText STAsBinary STArea STLength STDistance STBuffer STCentroid STContains STWithin STIntersects STIntersection
+		STEquals STUnion STEnvelope STIsValid STGeometryType STNumPoints STPointN MakeValid`
 )
 
 // CacheableFunctions lists in lower case every function that a cached query may call.
 func CacheableFunctions() []string {
-	return strings.Fields(strings.ToLower(strings.Join([]string{DeterministicFunctions, WindowFunctions, LocalClocks, UTCClocks, "FORMAT"}, " ")))
+	return strings.Fields(strings.ToLower(strings.Join([]string{
+		DeterministicFunctions, WindowFunctions, LocalClocks, UTCClocks, OtherClocks,
+		ConnectionFunctions, NameFunctions, RoleFunctions, "FORMAT FORMATMESSAGE PARSENAME DB_NAME",
+	}, " ")))
 }

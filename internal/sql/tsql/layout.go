@@ -4,7 +4,6 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"strings"
-	"unicode"
 )
 
 // Layout returns a digest of the spacing and comments that NormalForm drops but that can
@@ -78,4 +77,4 @@ func isPlainSpace(before Token, gap string, after Token) bool {
 	return setApart && !before.Is("(") && !strings.ContainsFunc(inner, isUnusualSpace)
 }
 
-func isUnusualSpace(r rune) bool { return unicode.IsSpace(r) && !strings.ContainsRune(" \t\r\n", r) }
+func isUnusualSpace(r rune) bool { return isSpace(r) && !strings.ContainsRune(" \t\r\n", r) }

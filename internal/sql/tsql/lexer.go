@@ -102,9 +102,26 @@ func (l *lexer) skipWhile(in func(rune) bool) {
 	}
 }
 
+// zeroWidthSpace comes with text that was copied from a web page. SQL Server takes it for a space, although Unicode does not.
+const zeroWidthSpace = "\u200b"
+
+func isSpace(r rune) bool { return unicode.IsSpace(r) || r == '\u200b' }
+
+// HasZeroWidthSpace reports whether one stands between the text's tokens.
+func HasZeroWidthSpace(text string, options Options) bool {
+	count := strings.Count(text, zeroWidthSpace)
+	if count == 0 {
+		return false
+	}
+	for t := range newLexer(text, options).all {
+		count -= strings.Count(t.Text, zeroWidthSpace)
+	}
+	return count > 0
+}
+
 func (l *lexer) skipSpace() {
 	start := l.pos
-	l.skipWhile(unicode.IsSpace)
+	l.skipWhile(isSpace)
 	l.line += strings.Count(l.text[start:l.pos], "\n")
 }
 

@@ -66,3 +66,19 @@ func readsOnlyTranCount(condition Expr) bool {
 	})
 	return only
 }
+
+// IsContextProcedure reports whether a name is that of sp_set_session_context.
+func IsContextProcedure(name ObjectName) bool {
+	return name.Database == "" && (name.Schema == "" || upperASCII(name.Schema) == "SYS") && systemName(name) == "SP_SET_SESSION_CONTEXT"
+}
+
+// setsContext relies on the grammar, which allows only literals and variables in both places.
+func setsContext(statement Statement) bool {
+	switch s := statement.(type) {
+	case *Exec:
+		return IsContextProcedure(s.Procedure)
+	case *SetOption:
+		return len(s.Settings) == 1 && s.Settings[0].Name == "CONTEXT_INFO"
+	}
+	return false
+}

@@ -24,6 +24,8 @@ type Usage struct {
 	SetUp bool
 	// EndsTransaction says that such a batch may commit or roll back.
 	EndsTransaction bool
+	// SetsContext says that the batch does nothing but set CONTEXT_INFO or keys of the session context.
+	SetsContext bool
 	// Ties says how two runs on the same data can differ, apart from the order of their rows.
 	Ties Ties
 }
@@ -53,6 +55,7 @@ type usageWalk struct {
 func newUsageWalk(batch *Batch) usageWalk {
 	var u usageWalk
 	u.SetUp, u.EndsTransaction = setUp(batch.Statements)
+	u.SetsContext = len(batch.Statements) > 0 && !slices.ContainsFunc(batch.Statements, func(s Statement) bool { return !setsContext(s) })
 	if len(batch.Statements) != 1 {
 		return u
 	}

@@ -1,0 +1,25 @@
+package session
+
+const maxValueSets = 64
+
+// Values is a digest of what a session has answered about its context and its user. The exported fields do not change.
+type Values struct {
+	Digest [32]byte
+	// Proof says for how long the answer holds, if another session can change it. It has no Scope.
+	Proof Access
+}
+
+// Values returns the session's answer to a batch, or nil if a request since may have changed it.
+func (s *State) Values(batch string) *Values { return s.values[batch] }
+
+// NoteValues keeps an answer. A nil one withdraws it.
+func (s *State) NoteValues(batch string, values *Values) {
+	if s.values == nil || len(s.values) >= maxValueSets {
+		s.values = map[string]*Values{}
+	}
+	s.values[batch] = values
+}
+
+// setContext notes a request that has changed the session's context and nothing else. A pool that
+// serves many tenants sends one before each query, which then needs no new facts or confirmations.
+func (s *State) setContext() { s.values, s.contextClear = nil, false }
