@@ -62,7 +62,7 @@ WHERE c.oid IN ({ids}) AND c.relrowsecurity = 'true' ORDER BY c.oid, p.oid`
 // babelfishCallPattern finds the ids of the functions that a parsed tree calls, apart from casts.
 const babelfishCallPattern = `':funcid ([0-9]+) :funcresulttype [0-9]+ :funcretset [a-z]+ :funcvariadic [a-z]+ :funcformat [03]'`
 
-const textCast = `::(?:text|character varying|(?:sys\.)?(?:sysname|nvarchar|"varchar"))`
+const textCast = `::(?:text|character varying|(?:sys\.)?(?:sysname|nvarchar|"varchar"))(?: COLLATE "?[\w.]+"?)?`
 
 var (
 	// System tables have ids below 16384. Of the SQL value functions, 9 to 12 name the user, and the others are clocks or the search path.
