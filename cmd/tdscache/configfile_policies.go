@@ -122,6 +122,10 @@ func readPatterns(matcher string, node *yaml.Node) (patterns []string, err error
 		if err := checkPattern(matcher, patterns[i]); err != nil {
 			return nil, err
 		}
+		// A name copied from a web page can have no-break spaces that the real one lacks.
+		if plain := strings.ReplaceAll(patterns[i], "\u00a0", " "); plain != patterns[i] {
+			patterns = append(patterns, plain)
+		}
 	}
 	if len(patterns) == 0 {
 		return nil, errNoPattern
@@ -142,6 +146,8 @@ func checkPattern(matcher, pattern string) error {
 		return errNoPattern
 	case strings.HasPrefix(pattern, "%") || strings.HasSuffix(pattern, "%"):
 		return errors.New("the wildcard is *, which also matches a %")
+	case strings.IndexAny(pattern, "‘’“”„") == 0:
+		return errors.New("typographic quotes would be part of the pattern; use ' or none")
 	case matcher == "query-hash" && !hashPattern.MatchString(pattern):
 		return errors.New("expected a query_hash from the history: 0x and 16 hexadecimal digits")
 	case matcher == "table" && strings.Count(quotedPart.ReplaceAllString(pattern, ""), ".") > 1:

@@ -89,6 +89,7 @@ func TestPolicyMistakes(t *testing.T) {
 		"last comma":           {"  - login: a," + ttl, []string{"line 2", "missing"}},
 		"LIKE":                 {"  - login: etl%" + ttl, []string{"line 2", "wildcard is *"}},
 		"comma":                {"  - application: Tableau, Excel" + ttl, []string{"line 2", "[a, b]"}},
+		"typographic quotes":   {"  - application: ‘Power BI*’" + ttl, []string{"line 2", "typographic"}},
 		"bare star":            {"  - ttl: 1s\n    login: *", []string{"line 3", "single quotes"}},
 		"leading star":         {"  - ttl: 1s\n    login: *etl\n  - cache: false", []string{"line 3", "single quotes"}},
 		"brackets":             {"  - ttl: 1s\n    table: [dbo].[sales]", []string{"line 3", "single quotes"}},
@@ -107,6 +108,13 @@ func TestPolicyMistakes(t *testing.T) {
 				wantRefusal(t, err, append(c.mentions, path)...)
 			}
 		})
+	}
+}
+
+func TestAPatternsNoBreakSpaceAlsoStandsForASpace(t *testing.T) {
+	config := mustServeConfig(t, "--backend", sampleDSN, "--config", configWith(t, "policies:\n  - application: Power\u00a0BI*\u00a0\n    ttl: 1s\n"))
+	if got := config.Policies[0].Applications; !slices.Equal(got, []string{"Power\u00a0BI*", "Power BI*"}) {
+		t.Errorf("patterns = %q", got)
 	}
 }
 

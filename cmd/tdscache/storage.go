@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/redis/go-redis/v9/logging"
 
@@ -16,8 +17,12 @@ type storageFlags struct {
 	SecretFile string   `placeholder:"FILE" help:"The secret that results on disk and in Redis are sealed with. Default: one made in the data folder."`
 }
 
+// quietRedis keeps the client from printing every failed dial, where the proxy warns once.
+// It sets a global of the library's, which a reload must not write while the client runs.
+var quietRedis = sync.OnceFunc(logging.Disable)
+
 func (f storageFlags) config() proxy.Storage {
-	logging.Disable() // the client would print every failed dial, where the proxy warns once
+	quietRedis()
 	return proxy.Storage{DiskBytes: int64(f.DiskSize.bytes), DiskShare: f.DiskSize.share, Redis: f.Redis, SecretFile: f.SecretFile}
 }
 
