@@ -26,7 +26,8 @@ func (pl *planning) contextOf(rules *eligibility.Closure, objects *scope.State) 
 	c := queryContext{policy.Context(pl.query.Statement, rules), objects.Code.Settings}
 	c.Rights = c.Rights || objects.Code.PerUser
 	for _, other := range pl.others {
-		c.Rights, c.settings = c.Rights || other.objects.Code.PerUser, slices.Concat(c.settings, other.objects.Code.Settings)
+		// Babelfish runs a statement across databases as the login, whose name and roles are not the user's.
+		c.Rights, c.settings = c.Rights || c.Names || c.Roles || other.objects.Code.PerUser, slices.Concat(c.settings, other.objects.Code.Settings)
 	}
 	return c
 }
@@ -216,7 +217,7 @@ func (plan *Plan) rightsHeld(after *invalidation.Reading) (bool, error) {
 		return false, err
 	}
 	if plan.values == nil { // It is another database's part of the plan.
-		return plan.access.Renew(after, now), nil
+		return plan.access.Renew(after, now) || !now.ChangedAfter(0), nil
 	}
 	return plan.values.Proof.Renew(after, now) || plan.onlyNamesUnchanged(now), nil
 }
