@@ -1,7 +1,6 @@
 package catalog
 
 import (
-	"context"
 	"fmt"
 	"strings"
 
@@ -57,36 +56,4 @@ func (s Settings) Toward(want Settings) string {
 	set(s.TextSize != want.TextSize, fmt.Sprint("TEXTSIZE ", want.TextSize))
 	set(s.Isolation != want.Isolation, "TRANSACTION ISOLATION LEVEL "+isolationLevels[want.Isolation])
 	return batch.String()
-}
-
-// GiveWay makes a session lose every deadlock and wait only briefly for a lock, and returns its id for Blocks.
-func GiveWay(ctx context.Context, q Querier, platform Platform) (spid int, err error) {
-	statements := "SET DEADLOCK_PRIORITY LOW; SET LOCK_TIMEOUT 1000; "
-	if platform == Fabric || platform == Synapse { // Their readers take no locks on rows, and they lack these options.
-		statements = ""
-	}
-	r := ask(ctx, q, statements+"SELECT @@SPID").one()
-	return r.int(), r.end()
-}
-
-// A parallel query's workers wait for each other, and show as blocked by their own session.
-var blocksSQL = map[Platform]string{
-	SQLServer: sqlServerBlocks,
-	AzureSQL:  sqlServerBlocks,
-	Babelfish: `SELECT COUNT(*) FROM pg_catalog.pg_locks AS l
-WHERE l.granted = 'false' AND pg_catalog.array_position(pg_catalog.pg_blocking_pids(l.pid), {spid}) IS NOT NULL`,
-}
-
-const sqlServerBlocks = `SELECT COUNT(*) FROM sys.dm_exec_requests WHERE blocking_session_id = {spid} AND session_id <> {spid}`
-
-// Blocks reports whether another session waits for a lock that this one holds. On SQL Server, a
-// monitor without VIEW SERVER STATE sees none.
-func (d *Database) Blocks(ctx context.Context, spid int) (bool, error) {
-	return with(ctx, d.facts, func(c *conn) (bool, error) {
-		if blocksSQL[c.platform] == "" {
-			return false, nil
-		}
-		r := ask(ctx, c, expand(blocksSQL[c.platform], "{spid}", fmt.Sprint(spid))).one()
-		return r.bool(), r.end()
-	})
 }
