@@ -58,7 +58,7 @@ func (b *backend) playWithoutProxy(day workday.Day, logins []tdstest.Options) (d
 	return b.play(day, writer, b.far.address, database, logins)
 }
 
-func (l *lab) playThroughProxy(day workday.Day, build build, direct dayRun) (run dayRun, outcome workday.Outcome, err error) {
+func (l *lab) playThroughProxy(day workday.Day, build build, direct dayRun, flags ...string) (run dayRun, outcome workday.Outcome, err error) {
 	b := l.backend
 	database, writer, err := b.newDatabase()
 	if err != nil {
@@ -66,7 +66,7 @@ func (l *lab) playThroughProxy(day workday.Day, build build, direct dayRun) (run
 	}
 	defer writer.Close()
 	defer l.stopFrom(len(l.processes))
-	proxy, err := l.startProxy(build, b.far, database, writer)
+	proxy, err := l.startProxy(build, b.far, database, writer, flags...)
 	if err != nil {
 		return run, outcome, err
 	}
@@ -120,7 +120,7 @@ func (r dayRun) waits() string {
 
 // report fails if an answer was wrong. A miss only costs time.
 func report(o workday.Outcome) error {
-	fmt.Printf("\nOf the %d cacheable queries, %d can hit: all but the first of each, and the first after a load of its tables.\n", o.Cacheable, o.HitsDue)
+	fmt.Printf("\nOf the %d cacheable queries, %d can hit: all but the first of each and, unless it is refreshed, the first after a load of its tables.\n", o.Cacheable, o.HitsDue)
 	byReason := map[string][]string{}
 	for _, miss := range o.Missed {
 		byReason[miss.Reason] = append(byReason[miss.Reason], miss.Query)

@@ -20,6 +20,10 @@ type Day struct {
 	// Neighbour, if set, makes it a day under the extended rules, which also needs ExtendedSchema.
 	// It names another database with a Schema, in which caching is on.
 	Neighbour string
+	// AfterLoad, if set, returns when the viewers come back.
+	AfterLoad func()
+	// Refreshed says that the proxy has by then run the shared queries again, which are so due to hit.
+	Refreshed bool
 }
 
 // Query is what happened to one query of a day.
@@ -51,7 +55,12 @@ func (d Day) Play(writer *tdstest.Conn, viewers ...*tdstest.Conn) ([]Query, erro
 			if _, err := Run(writer, batch); err != nil {
 				return nil, err
 			}
-			maps.DeleteFunc(current, func(a answer, _ bool) bool { return slices.Contains(tiles[a.tile].tables, table) })
+			maps.DeleteFunc(current, func(a answer, _ bool) bool {
+				return slices.Contains(tiles[a.tile].tables, table) && (!d.Refreshed || tiles[a.tile].partition != nil)
+			})
+			if d.AfterLoad != nil {
+				d.AfterLoad()
+			}
 		}
 		for i, tile := range tiles {
 			if _, err := Run(writer, UnrelatedWrite); err != nil {
