@@ -52,7 +52,7 @@ const (
 	Failed    Outcome = iota // The query ended in an error, or took too long.
 	Stored                   // It has filled the entry.
 	Current                  // There was no need to run it.
-	Elsewhere                // A client or another node is running it.
+	Elsewhere                // A client or another node is running it, so it needs another look in a moment.
 	GaveWay                  // It met a writer.
 	Refused                  // The rules or the refresh login do not allow it, so another try would not help.
 	NoLogin                  // The refresh login cannot enter the database.
