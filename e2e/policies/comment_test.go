@@ -14,7 +14,7 @@ func TestACommentAsksForItsOwnBound(t *testing.T) {
 	reader, dashboard := s.Session(t), s.Session(t, app("dashboard"))
 	s.tolerates(t, reader, within("1h"))
 	s.tolerates(t, reader, "-- TDSCACHE: Max-Staleness = 10 m\r\nSELECT SUM(amount) AS total FROM dbo.sales WHERE id < @p1", 5)
-	s.insists(t, reader, total)
+	s.insists(t, reader, "SELECT SUM(amount) AS total FROM dbo.sales WHERE id < @p1", 5)
 	s.insists(t, dashboard, within("0"))
 	s.insists(t, reader, "SELECT SUM(amount) AS total, '/* tdscache:max-staleness=1h */' AS text FROM dbo.sales")
 

@@ -157,6 +157,8 @@ policies:
 	mentions(t, explain("--login", "ETL1", "--application", "Power BI", total), "Not cacheable", `"policy 1"`, "cache: false")
 	mentions(t, explain(testbed.Stores), `"policy 4"`, "at most 1s stale")
 	mentions(t, explain("SELECT id FROM dbo.sales /* tdscache:max-staleness=1h */"), "at most 2m0s stale")
+	mentions(t, explain("--rules=extended", "--application", "Power BI", "SELECT COUNT(*) AS n FROM dbo.sales WHERE sold < GETDATE()"),
+		"Provided that", "it reads the clock, so an entry is served for at most 5m0s")
 	var found struct {
 		Policy string
 		Bound  int    `json:"max_staleness_ms"`

@@ -98,7 +98,9 @@ func (g *queryGroup) medianMilliseconds() int64 {
 }
 
 func (r *reader) queryGroups() ([]*queryGroup, error) {
-	return summarize(r, func(request storedRequest) (string, bool) { return request.description().hash, !request.ending().refresh },
+	return summarize(r, func(request storedRequest) (string, bool) {
+		return request.description().hash, !request.ending().refresh
+	},
 		func(request storedRequest) (*queryGroup, int) {
 			d := request.description()
 			return &queryGroup{hash: d.hash, spread: noSpan, byMilliseconds: map[int64]int64{}}, len(d.command)
