@@ -53,7 +53,7 @@ func (p *Planner) Effects(calls []Call, plan *Plan) (e Effects) {
 	if traits := p.Traits(); !e.Harmless && !plan.accepted && (traits.FunctionsWrite || traits.SessionsKeepPlans) {
 		for _, c := range calls {
 			e.MayRunCode = e.MayRunCode || unexamined || c.Text.Writes() || c.Text.Query(true).MayCall
-			e.MayCallNamesake = e.MayCallNamesake || c.Text.Usage().Functions != ""
+			e.MayCallNamesake = e.MayCallNamesake || c.Text.Usage().Functions != "" || c.Text.Usage().SetsContext
 		}
 	}
 	return e

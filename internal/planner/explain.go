@@ -29,12 +29,20 @@ type Explanation struct {
 	Conditions []string
 	// Objects are what the names lead to, or nil if none resolves.
 	Objects *scope.State
+	// Elsewhere holds what they lead to in other databases.
+	Elsewhere []ObjectsIn
 
 	statement  *eligibility.Statement
 	unresolved []eligibility.Object
 	refusal    eligibility.Verdict  // by the policy or the comment
 	rules      *eligibility.Closure // of the objects in all databases, or nil
 	unfollowed eligibility.Verdict  // why the extended rules cannot follow its context
+}
+
+// ObjectsIn are some objects, and their database.
+type ObjectsIn struct {
+	Database string
+	*scope.State
 }
 
 // monitorSession resolves names as the monitor sees them, and takes every right for granted.
@@ -140,6 +148,9 @@ func (x *Explanation) readElsewhere(own *planning) error {
 		verdict = pl.checkContext()
 	}
 	x.rules, x.unfollowed = pl.rules, verdict
+	for _, other := range pl.others {
+		x.Elsewhere = append(x.Elsewhere, ObjectsIn{other.database.Name, other.objects})
+	}
 	if own.terms.Policy.Rules == eligibility.Extended {
 		own.bound, x.Conditions = pl.bound, pl.conditions()
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/tdscache/tdscache/eligibility"
 	"github.com/tdscache/tdscache/internal/backend/catalog"
 	"github.com/tdscache/tdscache/internal/backend/dsn"
+	"github.com/tdscache/tdscache/internal/backend/scope"
 	"github.com/tdscache/tdscache/internal/operator/insights"
 	"github.com/tdscache/tdscache/internal/planner"
 	"github.com/tdscache/tdscache/internal/planner/request"
@@ -118,14 +119,21 @@ func explain(plan *planner.Explanation, text string) Explanation {
 	if plan.Objects == nil {
 		return x
 	}
-	for i, name := range plan.Objects.TableNames {
-		table := TableRead{Name: name}
-		if plan.Objects.NoVersions == nil {
-			table.Source = plan.Objects.Versions.Sources[i].String()
+	x.addTables("", plan.Objects)
+	for _, other := range plan.Elsewhere {
+		x.addTables(other.Database+".", other.State)
+	}
+	return x
+}
+
+func (x *Explanation) addTables(prefix string, objects *scope.State) {
+	for i, name := range objects.TableNames {
+		table := TableRead{Name: prefix + name}
+		if objects.NoVersions == nil {
+			table.Source = objects.Versions.Sources[i].String()
 		}
 		x.Tables = append(x.Tables, table)
 	}
-	return x
 }
 
 func failure(v eligibility.Verdict, text string) Failure {

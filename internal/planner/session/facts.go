@@ -32,11 +32,11 @@ func (s *State) Learn(answer catalog.SessionFacts, wire []byte, asked invalidati
 			answer.Language, answer.DateFormat, answer.DateFirst, answer.Isolation, answer.TextSize, s.tracked.rowCount, answer.Extra))),
 		Principal: sha256.Sum256(fmt.Appendf(nil, "%q %q", answer.Login, answer.User)),
 	}
-	if !s.borrowed || *facts != *s.facts {
+	if !s.Borrowed() || *facts != *s.facts {
 		s.take(facts)
 		s.profile, s.sharedSince = &Profile{facts: facts, read: asked}, 0
 	}
-	s.borrowed, s.beforeFirstQuery, s.factsRead = false, false, asked
+	s.borrowed, s.unconfirmed, s.beforeFirstQuery, s.factsRead = false, false, false, asked
 	s.startSetUp(asked)
 }
 

@@ -107,7 +107,7 @@ func (s *State) Borrow(p *Profile, rightsSince invalidation.Moment) (borrowed bo
 }
 
 // Borrowed reports whether the facts come from another probe than one of the session as it is now.
-func (s *State) Borrowed() bool { return s.borrowed }
+func (s *State) Borrowed() bool { return s.borrowed || s.unconfirmed && s.trusted }
 
 // MayRecall reports whether what a probe confirmed at a moment can serve this session without
 // another. Borrowed facts need a probe that is later than the session's login.

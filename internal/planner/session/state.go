@@ -65,6 +65,7 @@ type State struct {
 	profile     *Profile
 	sharedSince invalidation.Moment
 	borrowed    bool
+	unconfirmed bool // See setContext.
 	assumed     []Assumption
 	values      map[string]*Values
 
@@ -221,7 +222,7 @@ func (o Outcome) mayLeaveObjects() bool {
 func (s *State) Ran(o Outcome) {
 	s.lastFailed, s.ran = o.Failed, true
 	if o.SetsContext && !o.Failed && !o.MayRunCode && !s.mayBeImplicit() {
-		s.setContext()
+		s.setContext(o.MayCallNamesake)
 		return
 	}
 	// A batch that fails halfway does not drop its temporary tables.
@@ -300,6 +301,6 @@ func (s *State) Doubt() {
 }
 
 func (s *State) forget() {
-	s.values = nil
+	s.values, s.unconfirmed = nil, false
 	s.facts, s.trusted, s.profile, s.sharedSince, s.borrowed = nil, false, nil, 0, false
 }

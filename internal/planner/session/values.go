@@ -22,4 +22,13 @@ func (s *State) NoteValues(batch string, values *Values) {
 
 // setContext notes a request that has changed the session's context and nothing else. A pool that
 // serves many tenants sends one before each query, which then needs no new facts or confirmations.
-func (s *State) setContext() { s.values, s.contextClear = nil, false }
+//
+// On Babelfish, a user's procedure named sp_set_session_context runs in the place of the server's,
+// and may change any setting. There the facts go on admitting hits, but are read again before a fill.
+func (s *State) setContext(mayCallNamesake bool) {
+	s.values, s.contextClear = nil, false
+	if mayCallNamesake && !s.unconfirmed {
+		s.unconfirmed = true
+		s.setUp.extend("context", nil)
+	}
+}
