@@ -30,6 +30,8 @@ type Status struct {
 	Audits  Audits  `json:"audits"`
 	// Refresh is nil if refreshing is off.
 	Refresh *refresh.Stats `json:"refresh,omitempty"`
+	// WhatIf is nil unless Observe is set.
+	WhatIf *WhatIf `json:"what_if,omitempty"`
 }
 
 // Audits counts the hits that were run again, and those that showed a change source to have missed a write.
