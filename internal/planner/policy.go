@@ -103,6 +103,10 @@ func (t *terms) needsTables() bool { return t.table.Regexp != nil }
 // adopt gives the plan its terms.
 func (plan *Plan) adopt(t *terms) {
 	plan.terms, plan.bound, plan.ttl = t, t.boundFor(plan.call.Text), t.TTL
+	// Nothing shows a lakehouse's changes, so a policy cannot take its database's TTL away.
+	if d := plan.database; plan.ttl == 0 && d.sources.ttl > 0 && d.scopes.IsLakehouse() {
+		plan.ttl = d.sources.ttl
+	}
 }
 
 // checkTerms refuses a request that its policy keeps out, or whose comment cannot be read.

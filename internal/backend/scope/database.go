@@ -140,6 +140,9 @@ func droppedBecause(source invalidation.Source, reason string) string {
 	return "the source " + source.String() + " was dropped: " + reason
 }
 
+// IsLakehouse reports whether the database is a Fabric lakehouse's endpoint. It is false before the first probe.
+func (d *Database) IsLakehouse() bool { return d.catalog.IsLakehouse() }
+
 // Reach is a ledger's resolver for this database.
 func (d *Database) Reach(ctx context.Context, names []string) (map[string]invalidation.Reach, error) {
 	return d.catalog.WriteReach(ctx, names)
