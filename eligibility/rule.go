@@ -96,6 +96,7 @@ const (
 
 	Paused
 	ClockExpiry
+	SensitivityLabel
 
 	ruleCount
 )
@@ -138,7 +139,7 @@ var ruleTable = [ruleCount]struct{ name, explanation, extended string }{
 
 	ExplicitTransaction: {"explicit_transaction", "the query is in a transaction", "accepts a READ COMMITTED transaction that has only read"},
 	UnsafeTransaction:   {"unsafe_transaction", "the query is in a transaction that may have written or is not READ COMMITTED", ""},
-	ImplicitTransaction: {"implicit_transaction", "the query would open a transaction, as IMPLICIT_TRANSACTIONS is ON", ""},
+	ImplicitTransaction: {"implicit_transaction", "the query would open a transaction, as IMPLICIT_TRANSACTIONS is ON", "accepts one SELECT under READ COMMITTED"},
 	SessionSetting:      {"session_setting", "a SET option is not at its default", always},
 	SessionMode:         {"session_mode", "a SET option changes how queries run, or its value is unknown", ""},
 	Impersonation:       {"impersonation", "the session runs as another user", always},
@@ -189,6 +190,8 @@ var ruleTable = [ruleCount]struct{ name, explanation, extended string }{
 
 	Paused:      {"paused", "this cheap query's stored results have gone unused, so it is not looked up for now", ""},
 	ClockExpiry: {"clock_expiry", "the query reads the clock, and its stored result was older than the staleness bound", ""},
+
+	SensitivityLabel: {"sensitivity_label", "the result has sensitivity labels, whose changes the monitor cannot see without VIEW ANY SENSITIVITY CLASSIFICATION", ""},
 }
 
 // AllRules lists every rule, in order from zero, so a Rule can index a slice of that length.

@@ -54,10 +54,12 @@ func (j *judgement) session(statement *Statement, s *Session) {
 	english := strings.EqualFold(s.Language, "us_english") || strings.EqualFold(s.Language, "English")
 	usualDates := strings.EqualFold(s.DateFormat, "mdy") || j.policy.Babelfish && strings.EqualFold(s.DateFormat, "ymd")
 	changed := j.changedSwitches(s.Options)
+	opens := !s.InTransaction && s.Options&tsql.ImplicitTransactionsBit != 0
 
 	rule(ExplicitTransaction, s.InTransaction, "")
 	rule(UnsafeTransaction, s.InTransaction && (!s.OnlyRead || s.Isolation != ReadCommitted), "")
-	rule(ImplicitTransaction, !s.InTransaction && s.Options&tsql.ImplicitTransactionsBit != 0, "")
+	rule(ImplicitTransaction, opens, "")
+	rule(UnsafeTransaction, opens && s.Isolation != ReadCommitted, "")
 	rule(SessionMode, len(s.Modes) > 0, strings.Join(s.Modes, ", "))
 	rule(SessionMode, s.RowCount < 0, "ROWCOUNT")
 	rule(DirtyRead, s.Isolation == ReadUncommitted, "READ UNCOMMITTED")

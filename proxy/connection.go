@@ -32,6 +32,7 @@ type connection struct {
 	mu       sync.Mutex
 	state    *session.State
 	planned  planner.Client // It holds state too.
+	replica  *replica       // or nil
 	identity identity
 	// forwarded counts the clients' requests at the backend, and unsafe those that are not harmless.
 	forwarded, unsafe int

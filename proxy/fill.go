@@ -84,6 +84,9 @@ func makeReplayable(f *planner.Fill, j *job, reply *summary, dialect tds.Dialect
 	if reply.tainted {
 		return nil, eligibility.Verdict{Rule: reply.unreplayable}
 	}
+	if verdict := f.CheckLabels(); reply.labelled && !verdict.Cacheable() {
+		return nil, verdict
+	}
 	if reply.openingEnd > 0 && !j.opensTransaction {
 		return nil, eligibility.Verdict{Rule: eligibility.ReplySessionState}
 	}

@@ -83,6 +83,8 @@ func (s *Server) serveClient(client net.Conn) {
 	if len(loggedIn.Recovered) > 0 {
 		c.state.Recovered(loggedIn.Recovered)
 	}
+	c.route()
+	defer c.leaveReplica()
 	s.mu.Lock()
 	s.clients[client] = c
 	s.mu.Unlock()
@@ -112,6 +114,7 @@ func (s *Server) Shutdown(ctx context.Context) error {
 	s.running.Wait()
 	defer s.lock.Close()
 	s.closeTiers()
+	s.replicas.sweep(true)
 	s.monitor.Close()
 	return s.history.Close()
 }

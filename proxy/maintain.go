@@ -34,6 +34,7 @@ func (s *Server) maintain() {
 			_ = s.switches.SavePending() // Whoever made the change was told that it could not be saved.
 		case <-free.C:
 			s.planner.FreeUnused()
+			s.replicas.sweep(false)
 		case <-sweep.C:
 			s.lower.Sweep()
 			s.cache.Sweep(s.config.Now())

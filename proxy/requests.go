@@ -254,9 +254,12 @@ func (ch *channel) askPlanner(j *job) (localReply, *fillWait, error) {
 			}
 		}
 		ch.describeWire(j)
-		outcome, err := ch.server.planner.Decide(ch.server.ctx, &ch.session, &ch.planned, &j.Request)
+		outcome, err := ch.planner().Decide(ch.server.ctx, &ch.session, &ch.planned, &j.Request)
 		if err != nil {
 			return localReply{}, nil, err
+		}
+		if outcome.Action == planner.Forward && ch.followToReplica() {
+			continue
 		}
 		j.effects, j.record.Verdict, j.record.Policy = outcome.Effects, outcome.Verdict, outcome.Policy
 		j.record.Tables, j.record.DatabaseWide = outcome.Tables, outcome.DatabaseWide

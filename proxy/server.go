@@ -43,6 +43,7 @@ type Server struct {
 	memo     *request.Memo
 	cache    *resultcache.Cache
 	planner  *planner.Planner
+	replicas replicas
 	storage
 
 	memory     *budget.Budget // for fills, replies being sent and history queries

@@ -29,7 +29,7 @@ func (s *Server) entries(yield func(insights.Entry) bool) {
 
 // stats feeds queryinsights.result_cache_stats.
 func (s *Server) stats() insights.Stats {
-	usage, lower, planned := s.cache.Usage(), s.lower.Usage(), s.planner.Stats()
+	usage, lower, planned := s.cache.Usage(), s.lower.Usage(), s.plannerStats()
 	stats := insights.Stats{
 		Entries: usage.Entries, Bytes: usage.Bytes, CapacityBytes: usage.Capacity, Evictions: usage.Evictions,
 		Fills: planned.Fills, Invalidations: planned.Replaced,

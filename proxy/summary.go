@@ -26,6 +26,8 @@ type summary struct {
 	cursorColumns []tds.Column
 	// resetAckEnd is the length of the acknowledgement of a reset, if the reply starts with one.
 	resetAckEnd int64
+	// labelled says that a result has sensitivity labels.
+	labelled bool
 	// openingEnd is where the tokens end that tell of a transaction's start, if they lead the reply.
 	openingEnd int64
 	// sessionState is the SESSIONSTATE token, if there is one.
@@ -117,6 +119,8 @@ func (r *replyReader) note(token tds.Token) {
 		}
 	case tds.TokenSessionState:
 		r.noteSessionState(token)
+	case tds.TokenDataClassification:
+		r.labelled = true
 	case tds.TokenInfo:
 		if isStatistics(token) {
 			r.taint(eligibility.SessionMode)

@@ -6,7 +6,7 @@ import "github.com/tdscache/tdscache/internal/operator/vitals"
 type window = vitals.Window
 
 func (s *Server) status() vitals.Status {
-	settings, stats := s.planner.Settings(), s.planner.Stats()
+	settings, stats := s.planner.Settings(), s.plannerStats()
 	status := vitals.Status{
 		Node: s.config.History.Node, Backend: vitals.Backend{Address: s.backend.String()},
 		Bypass: settings.Bypass, Observe: settings.Observe, Tiers: s.tiers(),

@@ -146,13 +146,12 @@ func TestHandleFromAHitRunsOnAMiss(t *testing.T) {
 	}
 }
 
-func TestSelectThatWouldOpenATransactionIsForwarded(t *testing.T) {
+func TestSelectThatWouldOpenATransactionHits(t *testing.T) {
 	s := newBed(t, nil).Session(t)
 	s.Warm(testbed.Total)
 	s.Both("SET IMPLICIT_TRANSACTIONS ON")
 	for range 2 {
-		s.Miss(testbed.Total)
-		s.Recorded(testbed.NotApplicable, eligibility.ImplicitTransaction)
+		s.Hit(testbed.Total)
 		equal(t, "@@TRANCOUNT", s.Same("SELECT @@TRANCOUNT").Value(), "1")
 		s.Hit(testbed.Total)
 		s.Both("IF @@TRANCOUNT > 0 COMMIT TRAN")

@@ -74,7 +74,7 @@ func TestTokenAndWindowsSessionsHitUnderTheBackendsName(t *testing.T) {
 	}
 }
 
-func TestRedirectedSessionsHitAndReplicasDoNot(t *testing.T) {
+func TestRedirectedSessionsHitUnlessTheirServerCannotBeProbed(t *testing.T) {
 	backend := testbed.NewEmbedded(t)
 	lagging := tdstest.Rows([]tds.Value{tds.Text("from the replica")})
 	primary := facade{}.serve(t, backend)
@@ -89,7 +89,7 @@ func TestRedirectedSessionsHitAndReplicasDoNot(t *testing.T) {
 	reader := tdstest.Dial(t, s.Listen, s.options(tdstest.Options{EditLogin: func(l *tds.Login7) { l.TypeFlags |= 0x20 }}))
 	reader.Exec(testbed.Total)
 	p.warm(total)
-	if got := reader.Exec(testbed.Total); got.Text() != "from the replica" || !strings.Contains(s.history(t)[0], "read-only replica") {
+	if got := reader.Exec(testbed.Total); got.Text() != "from the replica" || !strings.Contains(s.history(t)[0], "probe_failed") {
 		t.Errorf("got %s, because of %q", got.Text(), s.history(t))
 	}
 }

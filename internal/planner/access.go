@@ -132,7 +132,11 @@ func (pl *planning) probe(s *scope.Scope) (verdict eligibility.Verdict, err erro
 	for _, assumed := range pl.client.State.Assumptions() {
 		assumed.Scope.Expect()
 	}
-	return pl.planner.readDatabase(&pl.Plan)
+	verdict, err = pl.planner.readDatabase(&pl.Plan)
+	if err == nil && pl.facts.Replica && !verdict.Cacheable() {
+		pl.client.State.DoubtFactsBefore(invalidation.Now()) // A standby keeps its sessions when it is promoted.
+	}
+	return verdict, err
 }
 
 // readDatabase gives a plan, or its part for another database, a new reading and the switches as of that.

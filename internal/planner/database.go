@@ -176,7 +176,8 @@ func (p *Planner) Reconcile(database string) {
 
 // reconcileOnce reconciles when a reading shows a new incarnation of the database.
 func (p *Planner) reconcileOnce(d *Database, reading *invalidation.Reading) {
-	if last := d.reconciled.Load(); last == nil || !last.SameBackend(reading) {
+	// A replica may date its databases from its own copy.
+	if last := d.reconciled.Load(); !p.isReplica && (last == nil || !last.SameBackend(reading)) {
 		p.Reconcile(d.Name)
 		d.reconciled.Store(reading)
 	}

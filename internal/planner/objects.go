@@ -26,6 +26,9 @@ func (pl *planning) checkObjects() (eligibility.Verdict, error) {
 		if err == nil && verdict.Cacheable() && part.objects.NoVersions != nil {
 			verdict = pl.planner.cannotTell(part.database, eligibility.NoChangeSource, part.objects.NoVersions)
 		}
+		if err == nil && verdict.Cacheable() {
+			verdict = part.checkReplica(part.objects)
+		}
 	}
 	if !needsAnotherTry(err) {
 		pl.noteVerdict(verdict)
@@ -96,6 +99,8 @@ func (plan *Plan) checkNeeds(state *session.State) eligibility.Verdict {
 	switch needs := plan.needs; {
 	case needs.NoTransaction && plan.inTransaction(state):
 		return eligibility.Verdict{Rule: eligibility.UnsafeTransaction, Detail: "the procedure raises the isolation level"}
+	case state.QueryOpensTransaction() && !plan.surelyReadsTable():
+		return unsupported("a batch or a routine under IMPLICIT_TRANSACTIONS, which may or may not open a transaction")
 	case needs.ClearsCorrelationID && !state.ContextClear():
 		return eligibility.Verdict{Rule: eligibility.ChangesSession, Detail: "client_correlation_id may be set"}
 	case needs.NoTemporaryTables && state.MayHaveTemporaryTables():

@@ -271,8 +271,8 @@ func (pl *planning) checkRules() eligibility.Verdict {
 	if !verdict.Cacheable() && (facts != nil || verdict.Rule != eligibility.ChangesSession) {
 		return verdict
 	}
-	if facts != nil && facts.Replica {
-		return unsupported("a session on a read-only replica")
+	if verdict := pl.checkRoute(facts); !verdict.Cacheable() {
+		return verdict
 	}
 	if pl.traits.QueryFixesIsolation && state.BeforeFirstQuery() && pl.call.SetsIsolation() {
 		return eligibility.Verdict{Rule: eligibility.ChangesSession, Detail: "SET TRANSACTION ISOLATION LEVEL, which a probe would make fail"}

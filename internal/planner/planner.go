@@ -51,6 +51,7 @@ type Client struct {
 	// Wire describes the backend and the login's outcome. Only clients that agree in it share entries.
 	Wire               []byte
 	Login, Application string
+	Route              Route
 
 	recent *recentPlans // nil before the first hit under a staleness bound
 	date   backendDate
@@ -101,8 +102,10 @@ type Options struct {
 type Planner struct {
 	options  Options
 	ctx      context.Context
-	settings atomic.Pointer[Settings]
+	settings *atomic.Pointer[Settings]
 	ledger   *invalidation.Ledger
+	// isReplica is set by ForReplica.
+	isReplica bool
 	// traitsOf lets a test give the demo another backend's traits.
 	traitsOf func(catalog.Platform) *catalog.Traits
 
@@ -117,7 +120,7 @@ type Planner struct {
 
 // New returns a planner whose questions to the monitor end when ctx does.
 func New(ctx context.Context, options Options) *Planner {
-	p := &Planner{options: options, ctx: ctx, traitsOf: catalog.Platform.Traits}
+	p := &Planner{options: options, ctx: ctx, settings: new(atomic.Pointer[Settings]), traitsOf: catalog.Platform.Traits}
 	p.settings.Store(&options.Settings)
 	p.databases.Store(&map[string]*Database{})
 	p.ledger = invalidation.NewLedger(p.resolveWrites)

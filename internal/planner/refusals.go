@@ -93,6 +93,9 @@ func (pl *planning) judgeObjects(objects *scope.State) eligibility.Verdict {
 	if verdict.Cacheable() && objects.NoVersions != nil {
 		return eligibility.Verdict{Rule: eligibility.NoChangeSource, Detail: objects.NoVersions.Error()}
 	}
+	if verdict.Cacheable() {
+		return pl.checkReplica(objects)
+	}
 	return verdict
 }
 

@@ -168,9 +168,9 @@ func cutAt(sets [][]Row, marker string) (before, after [][]Row, found bool) {
 // newJoinedBatch puts the marks first. If they show a change, the other answers may be about other tables.
 func (d *Database) newJoinedBatch(c *conn, w Wanted, connectedSince func(time.Time) bool) *joinedBatch {
 	b, memory := &joinedBatch{conn: c}, d.memory.Load()
-	b.add(c.pack(b.forIDs(c.marks, w.Marked)), func(r *reply, a *Ahead) {
+	b.add(c.pack(b.forIDs(c.withLabels(c.marks), w.Marked)), func(r *reply, a *Ahead) {
 		a.Wanted = w
-		if marks := readMarks(r, w.Marked); r.end() == nil {
+		if marks := c.readMarks(r, w.Marked); r.end() == nil {
 			a.Marks = marks
 		}
 	})
@@ -227,7 +227,7 @@ func (d *Database) TokensAnd(ctx context.Context, w Wanted, unlessData string) (
 		}
 		// This is the connection that connectedSince would ask.
 		b := d.newJoinedBatch(c, w, func(time.Time) bool { return false })
-		if unlessData != "" {
+		if unlessData != "" && c.readOnly == nil {
 			b.condition = c.dataToken + " <> " + b.text(unlessData)
 		}
 		// The open writers must be read before the parts are.

@@ -20,7 +20,7 @@ const databaseAuditedSQL = `CASE WHEN ` + databaseAuditSQL + ` THEN 1 ELSE 0 END
 var azureSQL = func() dialect {
 	d := sqlServer
 	d.platform = AzureSQL
-	d.traits = Traits{NoUseStatement: true, NoServicePrincipal: true, hidesLogins: true}
+	d.traits = Traits{ReplicasShareName: true, NoUseStatement: true, NoServicePrincipal: true, hidesLogins: true}
 	d.token = userTokenSQL
 	d.databases, d.births = allDatabasesSQL, createDatesSQL
 	d.identity, d.tokensSQL, d.gate = azureIdentity, azureTokens, gateHeadSQL+`database_id = DB_ID()`

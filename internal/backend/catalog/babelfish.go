@@ -45,7 +45,9 @@ const babelfishIdentity = `SELECT CAST(pg_catalog.pg_postmaster_start_time() AS 
   d.dbid, CAST(d.crdate AS text)
 FROM sys.babelfish_sysdatabases AS d WHERE d.dbid = DB_ID()`
 
-const babelfishUpdateability = `CASE CAST(pg_is_in_recovery() AS int) WHEN 0 THEN 'READ_WRITE' ELSE 'READ_ONLY' END`
+// Standbys may share a name, so each is known by when it started.
+const babelfishUpdateability = `CASE CAST(pg_is_in_recovery() AS int) WHEN 0 THEN 'READ_WRITE'
+  ELSE CONCAT('READ_ONLY ', CAST(pg_catalog.date_part('epoch', pg_catalog.pg_postmaster_start_time()) * 1000000 AS bigint)) END`
 
 // The snapshot changes when any writing transaction on the server ends, so it needs no gate. A
 // reload of the server's configuration is no transaction, and can change any session's settings.

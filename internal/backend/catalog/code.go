@@ -20,6 +20,8 @@ type Code struct {
 	SessionBound bool
 	// ReadsLastStatus says that a definition mentions @@ROWCOUNT or @@ERROR, or cannot be read.
 	ReadsLastStatus bool
+	// LabelsSeen says that the fingerprint covers the columns' sensitivity labels.
+	LabelsSeen bool
 	// HasProcedures says that some of the routines are procedures.
 	HasProcedures bool
 	// PerUser says that whether a security policy applies, or can run, depends on the reader's rights.

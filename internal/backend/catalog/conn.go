@@ -47,6 +47,7 @@ type conn struct {
 	isLakehouse       bool
 	opened, idleSince time.Time
 
+	readOnly *readOnly // set by the first probe that finds the database so
 	// writerlessAt holds the last tokens after which no write transaction was open.
 	writerlessAt invalidation.Tokens
 	// expectsWriters says that the last probe had to ask for the open writers.

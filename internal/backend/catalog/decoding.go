@@ -32,7 +32,7 @@ type Relations = map[int64]changestream.Relation
 // Call it before any other method.
 func (m *Monitor) OpenStream(url string, log *slog.Logger) (err error) {
 	if url != "" {
-		m.stream, err = changestream.Open(url, log, &m.cost)
+		m.stream, err = changestream.Open(url, log, m.cost)
 	}
 	return err
 }

@@ -139,6 +139,8 @@ type databaseFacts struct {
 	settings string
 	shadowed []string // See Code.ShadowedBuiltIns.
 	marks    *Marks
+	// labelsSeen is Code.LabelsSeen.
+	labelsSeen bool
 }
 
 func (f databaseFacts) isCaseSensitive() bool {
@@ -149,6 +151,9 @@ func (f databaseFacts) isCaseSensitive() bool {
 func (c *conn) readGraph(ctx context.Context, ids, marked []int64, relations Relations) (g graph, database databaseFacts, err error) {
 	g = graph{}
 	objects := c.objects
+	if c.hasLabels() {
+		objects = labelsSQL + ";\n" + objects
+	}
 	if relations != nil {
 		objects = relationsSQL + ";\n" + objects
 	}
@@ -162,9 +167,12 @@ func (c *conn) readGraph(ctx context.Context, ids, marked []int64, relations Rel
 		if relations != nil {
 			readRelations(r, relations)
 		}
+		var labels map[int64]string
+		labels, database.labelsSeen = c.readLabels(r)
 		if err := g.readLevel(r, level, &c.traits); err != nil {
 			return nil, database, err
 		}
+		g.recordLabels(labels)
 		if err := g.resolvePredicates(ctx, c, level); err != nil {
 			return nil, database, err
 		}
@@ -185,11 +193,11 @@ func (c *conn) askWithDatabaseFacts(ctx context.Context, batch string, marked []
 	batch = c.shadows + ";\n" + batch
 	withMarks := len(marked) > 0 && c.marks != ""
 	if withMarks {
-		batch = forIDs(c.marks, marked) + ";\n" + batch
+		batch = forIDs(c.withLabels(c.marks), marked) + ";\n" + batch
 	}
 	r, database.settings = c.askWithSight(ctx, batch)
 	if withMarks {
-		database.marks = readMarks(r, marked)
+		database.marks = c.readMarks(r, marked)
 	}
 	database.shadowed = readShadowedBuiltIns(r)
 	return r, database

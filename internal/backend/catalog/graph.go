@@ -169,6 +169,7 @@ func distinct(ids []int64) []int64 { return slices.Compact(slices.Sorted(slices.
 func (g graph) closure(roots []int64, database databaseFacts) *Closure {
 	closure := &Closure{Namesakes: slices.ContainsFunc(roots, func(id int64) bool { return g[id].namesake })}
 	closure.Code, closure.Marks, closure.ids = g.code(database.shadowed), database.marks, slices.Sorted(maps.Keys(g))
+	closure.Code.LabelsSeen = database.labelsSeen
 	evidence := []byte(database.settings + strings.Join(database.shadowed, " "))
 	for _, id := range closure.ids {
 		if id == NoObject {

@@ -94,7 +94,7 @@ FROM (SELECT oid, xmin, relfilenode, relname AS name FROM pg_catalog.pg_class WH
   UNION ALL SELECT oid, xmin, prolang, proname FROM pg_catalog.pg_proc WHERE oid IN ({ids})) AS c`
 
 // readMarks gives an empty mark to an object that the catalog does not list.
-func readMarks(r *reply, ids []int64) *Marks {
+func (d *dialect) readMarks(r *reply, ids []int64) *Marks {
 	marks := &Marks{Database: string(appendEvidence(nil, r.one().row)), Objects: make(map[int64]string, len(ids))}
 	marks.Database += strings.Join(readShadowedBuiltIns(r), " ")
 	for _, id := range ids {
@@ -102,6 +102,10 @@ func readMarks(r *reply, ids []int64) *Marks {
 	}
 	for row := range r.rows() {
 		marks.Objects[r.int64()] += string(appendEvidence(nil, row))
+	}
+	labels, _ := d.readLabels(r)
+	for id, label := range labels {
+		marks.Objects[id] += label
 	}
 	return marks
 }

@@ -20,7 +20,7 @@ type Monitor struct {
 	dialect atomic.Pointer[dialect]
 	stream  *changestream.Stream // or nil
 	budget  *budget
-	cost    cost.Meter
+	cost    *cost.Meter
 
 	mu        sync.Mutex
 	databases map[string]*Database
@@ -42,6 +42,7 @@ type Database struct {
 type memory struct {
 	incarnation              string
 	isLakehouse, hasCounters bool
+	isReadOnly               atomic.Bool
 	lastProbe                atomic.Pointer[changestream.Probe]
 
 	mu      sync.Mutex
@@ -56,11 +57,11 @@ func newMemory(incarnation string) *memory {
 
 // Open returns a monitor for the backend.
 func Open(backend dsn.Backend) *Monitor {
-	return &Monitor{backend: backend, budget: newBudget(), databases: map[string]*Database{}}
+	return &Monitor{backend: backend, budget: newBudget(), cost: new(cost.Meter), databases: map[string]*Database{}}
 }
 
 // Cost is the backend's one meter. The monitor adds its own requests to it.
-func (m *Monitor) Cost() *cost.Meter { return &m.cost }
+func (m *Monitor) Cost() *cost.Meter { return m.cost }
 
 // Close ends every connection, and any query that is running.
 func (m *Monitor) Close() {
@@ -83,6 +84,7 @@ func (m *Monitor) Database(name string) *Database {
 	if d == nil {
 		d = &Database{monitor: m, name: name, probes: newPool(m, name, cost.Probe, 1), facts: newPool(m, name, cost.Catalog, factConnections)}
 		d.memory.Store(newMemory(""))
+		d.facts.admits = d.onProbedServer
 		m.databases[name] = d
 	}
 	if m.closed {

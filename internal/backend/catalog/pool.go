@@ -33,6 +33,7 @@ type pool struct {
 	slots        chan struct{}
 	silenceLimit time.Duration
 	slow         slowBatches
+	admits       func(*conn) bool // or nil
 
 	mu     sync.Mutex
 	open   []*conn // lent or idle
@@ -83,6 +84,9 @@ func lend[T any](ctx context.Context, p *pool, c *conn, read func(*conn) (T, err
 		c.broken = broken
 		p.giveBack(c)
 	}()
+	if p.admits != nil && !p.admits(c) {
+		return result, true, errOtherReplica
+	}
 	if p.kind != cost.Probe {
 		result, err = read(c)
 		return result, c.broken, err

@@ -104,7 +104,8 @@ func (s *SessionFacts) read(r *reply) {
 	s.Database, s.Login, s.OriginalLogin, s.User = r.text(), r.optional().String, r.text(), r.text()
 	applicationRole := r.bool()
 	s.Impersonated = applicationRole || !strings.EqualFold(s.Login, s.OriginalLogin)
-	s.Replica, s.Server = r.text() != readWrite, r.text()
+	updateability := r.text()
+	s.Replica, s.Server = updateability != readWrite, serverAs(r.text(), updateability)
 	s.DateFormat, s.Isolation = r.text(), r.int()
 	for len(r.row) > 0 && r.err == nil {
 		s.Extra += " " + r.text()

@@ -2,7 +2,6 @@ package catalog
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -11,8 +10,7 @@ import (
 
 const readWrite = "READ_WRITE"
 
-// Tokens reads the database's tokens, mostly in one round trip. A read-only database or a secondary
-// replica is an error.
+// Tokens reads the database's tokens, mostly in one round trip.
 func (d *Database) Tokens(ctx context.Context) (invalidation.Tokens, error) {
 	return with(ctx, d.probes, func(c *conn) (invalidation.Tokens, error) {
 		d.noteIncarnation(c)
@@ -29,11 +27,21 @@ func (d *Database) noteIncarnation(c *conn) {
 }
 
 // tokensOn sends its queries through q, which leads to c.
-func (d *Database) tokensOn(ctx context.Context, c *conn, q Querier) (invalidation.Tokens, error) {
+func (d *Database) tokensOn(ctx context.Context, c *conn, q Querier) (tokens invalidation.Tokens, err error) {
+	memory := d.memory.Load()
 	if d.readsForStream(c) {
-		return d.memory.Load().tokensWithPosition(ctx, c, q)
+		tokens, err = memory.tokensWithPosition(ctx, c, q)
+	} else {
+		tokens, err = c.tokens(ctx, q)
 	}
-	return c.tokens(ctx, q)
+	if err != nil {
+		return tokens, err
+	}
+	memory.isReadOnly.Store(IsReadOnly(tokens))
+	if !IsReadOnly(tokens) || c.isLakehouse {
+		return tokens, nil
+	}
+	return c.readOnlyTokens(ctx, tokens)
 }
 
 // masterWriter starts the ids of the transactions in master, among Tokens.Writers.
@@ -70,7 +78,7 @@ func (c *conn) tokens(ctx context.Context, q Querier) (invalidation.Tokens, erro
 		r.sets, writers = r.sets[:last], r.sets[last]
 	}
 	tokens, err := c.readTokens(r)
-	c.expectsWriters = err == nil && tokens.NeedsGate && tokens.Data != "" && tokens != c.writerlessAt
+	c.expectsWriters = err == nil && tokens.NeedsGate && (tokens.Data != "" || IsReadOnly(tokens)) && tokens != c.writerlessAt
 	if !c.expectsWriters {
 		return tokens, err
 	}
@@ -99,13 +107,16 @@ func readWriters(r *reply) (writers string, committing bool) {
 }
 
 func (c *conn) readTokens(r *reply) (invalidation.Tokens, error) {
-	tokens := invalidation.Tokens{Incarnation: c.incarnation, Fragile: c.anonymous, Server: c.server}
+	tokens := invalidation.Tokens{Incarnation: c.incarnation, Fragile: c.anonymous}
 	updateability, delayedDurability := r.one().text(), r.bool()
+	tokens.Server = serverAs(c.server, updateability)
 	// The tokens follow in the same row or, where reading them takes a permission, in a second result.
 	if r.more() {
 		r.one()
 	}
-	if len(r.row) > 0 {
+	answered := len(r.row) > 0
+	if answered {
+		r.row[0].Valid = r.row[0].Valid || updateability != readWrite // A secondary gives no end of its log.
 		tokens.Data, tokens.Grants, tokens.NeedsGate = r.text(), r.text(), c.gate != ""
 	}
 	if err := r.end(); err != nil {
@@ -113,8 +124,7 @@ func (c *conn) readTokens(r *reply) (invalidation.Tokens, error) {
 	}
 	const alternatives = "use --changes version-table or proxy"
 	switch {
-	case updateability != readWrite:
-		return invalidation.Tokens{}, fmt.Errorf("the database is %s: only a writable primary is cached", updateability)
+	case updateability != readWrite && !c.isLakehouse && (answered || c.platform != SQLServer): // See readOnlyTokens.
 	case c.gate != "" && c.database == "tempdb":
 		tokens.Data, tokens.NeedsGate = "", false
 		tokens.Unavailable = "a commit in tempdb does not flush the log: " + alternatives

@@ -39,6 +39,8 @@ type Traits struct {
 	// TableWideWriteConflicts says that two transactions which update different rows of one table
 	// conflict, and one is rolled back. Inserts do not conflict.
 	TableWideWriteConflicts bool
+	// ReplicasShareName says that a session cannot tell which of a database's replicas it is on.
+	ReplicasShareName bool
 	// NoUseStatement says that a session cannot change its database.
 	NoUseStatement bool
 	// NoEnforcedKeys says that a table cannot have a primary key that is enforced.

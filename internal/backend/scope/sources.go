@@ -40,7 +40,7 @@ func (d *versionReads) chooseSources(ctx context.Context, r *invalidation.Readin
 	for i, table := range tables {
 		choices[i].Table, waiting[i] = table, &choices[i]
 	}
-	for _, source := range d.allowedSources() {
+	for _, source := range d.allowedSources(r.Tokens()) {
 		waiting = d.offer(ctx, r, source, waiting)
 	}
 	for _, choice := range waiting {
@@ -49,10 +49,12 @@ func (d *versionReads) chooseSources(ctx context.Context, r *invalidation.Readin
 	return choices
 }
 
-func (d *Database) allowedSources() []invalidation.Source {
+func (d *Database) allowedSources(tokens invalidation.Tokens) []invalidation.Source {
 	switch {
 	case d.catalog.IsLakehouse() && (d.options.Source != invalidation.Proxy || d.options.TTL == 0):
 		return nil
+	case catalog.IsReadOnly(tokens) && !d.catalog.IsLakehouse():
+		return d.readOnlySources(tokens)
 	case d.options.Source != invalidation.Auto:
 		return []invalidation.Source{d.options.Source}
 	}
@@ -68,6 +70,17 @@ func (d *Database) allowedSources() []invalidation.Source {
 		sources = append(sources, invalidation.VersionTable)
 	}
 	return append(sources, invalidation.Log)
+}
+
+// readOnlySources leaves out the sources that see only the writes which a server runs itself.
+func (d *Database) readOnlySources(tokens invalidation.Tokens) []invalidation.Source {
+	switch {
+	case d.options.Source != invalidation.VersionTable && !d.options.TrustVersionTable:
+		return []invalidation.Source{invalidation.Log}
+	case catalog.IsReplica(tokens):
+		return []invalidation.Source{invalidation.VersionTable, invalidation.Log}
+	}
+	return []invalidation.Source{invalidation.Log, invalidation.VersionTable}
 }
 
 // offer asks one source about the tables that are waiting, and returns those that it does not follow.

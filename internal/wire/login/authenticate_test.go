@@ -6,7 +6,6 @@ import (
 	"errors"
 	"net/netip"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/tdscache/tdscache/internal/testrig/tdstest"
@@ -99,17 +98,17 @@ func TestRedirectLoopEnds(t *testing.T) {
 	newFront(t, loop.Addr()).refused(tdstest.Options{}, "more than 10 times")
 }
 
-func TestReadOnlyRoutingIsNotCached(t *testing.T) {
+func TestSessionTellsWhereItWasRedirected(t *testing.T) {
 	replica := tdstest.Serve(t, tdstest.AcceptLogin())
 	primary := tdstest.ServeInOrder(t,
 		tdstest.Script{tdstest.ReadLogin(tdstest.Offer{}), routeTo(replica, "127.0.0.1", "")}, tdstest.Script{tdstest.AcceptLogin()})
 	f := newFront(t, primary.Addr())
 	readOnly := tdstest.Options{EditLogin: func(l *tds.Login7) { l.TypeFlags |= 0x20 }}
-	if _, routed := f.logIn(readOnly); !strings.Contains(routed.Uncacheable, "read-only replica") {
-		t.Errorf("routed: %q", routed.Uncacheable)
+	if _, routed := f.logIn(readOnly); routed.RedirectedTo == nil || routed.RedirectedTo.String() != replica.Addr() || !routed.ReadOnlyIntent {
+		t.Errorf("routed to %v, with intent: %t", routed.RedirectedTo, routed.ReadOnlyIntent)
 	}
-	if _, stayed := f.logIn(readOnly); stayed.Uncacheable != "" {
-		t.Errorf("not routed: %q", stayed.Uncacheable)
+	if _, stayed := f.logIn(readOnly); stayed.RedirectedTo != nil {
+		t.Errorf("not routed, but sent to %v", stayed.RedirectedTo)
 	}
 }
 

@@ -83,6 +83,9 @@ type Session struct {
 	Options Options
 	// FailsOnMessages says that the client may take an informational message for an error.
 	FailsOnMessages bool
+	// RedirectedTo is the server that the backend has sent the login on to, or nil.
+	RedirectedTo   *dsn.Backend
+	ReadOnlyIntent bool
 	// Recovered holds the state of an earlier connection, if the client has asked to restore one.
 	Recovered []byte
 	// Uncacheable says why nothing may be cached on this connection, if so.

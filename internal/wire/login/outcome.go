@@ -29,6 +29,9 @@ func (a *attempt) conclude(last answer) (*Session, error) {
 	if _, _, federated := a.login.Features.FedAuth(); federated || a.login.Integrated() {
 		s.User = ""
 	}
+	if s.ReadOnlyIntent = a.login.ReadOnlyIntent(); a.routed {
+		s.RedirectedTo = new(a.backend.target)
+	}
 	s.Recovered, _ = a.login.Features.Get(tds.FeatureSessionRecovery)
 	if s.PacketSize == 0 {
 		s.PacketSize = tds.DefaultPacketSize
@@ -99,11 +102,8 @@ func (a *attempt) uncacheable(last answer) string {
 			return fmt.Sprintf("unknown login feature %#x", byte(feature.ID))
 		}
 	}
-	switch {
-	case last.Dialect.Version.Legacy():
+	if last.Dialect.Version.Legacy() {
 		return "TDS below 7.2"
-	case a.routed && a.login.ReadOnlyIntent():
-		return "a session routed to a read-only replica"
 	}
 	return ""
 }
