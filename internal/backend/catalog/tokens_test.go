@@ -144,7 +144,9 @@ func TestTokenReplies(t *testing.T) {
 	}{
 		{platform: SQLServer, reply: "READ_WRITE,0/lsn,master", data: "lsn"},
 		{platform: SQLServer, reply: "READ_WRITE,1/lsn,master", advice: "DELAYED_DURABILITY = DISABLED"},
-		{platform: SQLServer, reply: "READ_ONLY,0/lsn,master", fail: "READ_ONLY"},
+		{platform: SQLServer, reply: "READ_ONLY,1/lsn,master", data: "lsn"},
+		{platform: SQLServer, reply: "READ_ONLY,0/NULL,master"},
+		{platform: SQLServer, reply: "READ_ONLY,0", advice: "GRANT VIEW SERVER STATE"},
 		{platform: SQLServer, reply: "READ_WRITE,0/NULL,master", fail: "NULL"},
 		{platform: SQLServer, reply: "READ_WRITE,0/", fail: "0 rows"},
 		{platform: AzureSQL, reply: "READ_WRITE,0", advice: "GRANT VIEW DATABASE STATE TO [a]]{login}];"},

@@ -64,6 +64,14 @@ func (c checker) inspect(ctx context.Context, report *DatabaseReport) error {
 		report.Freshness = catalog.LakehouseAdvice + "; a result may be as old as that"
 		return nil
 	}
+	if catalog.IsReplica(tokens) {
+		c.describeReplica(report)
+		return nil
+	}
+	if catalog.IsReadOnly(tokens) && tokens.Data != "" {
+		report.Freshness = "never stale; the database is read-only"
+		return nil
+	}
 	if c.platform.Traits().LogicalDecoding {
 		if c.setLogged, err = unloggedTables(ctx, db, large); err != nil {
 			return err

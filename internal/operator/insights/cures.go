@@ -51,6 +51,7 @@ var cures = map[eligibility.Rule]string{
 	eligibility.ExplicitTransaction: "Run the query outside the transaction.",
 	eligibility.UnsafeTransaction:   "Run the query outside the transaction.",
 	eligibility.ImplicitTransaction: "Turn on autocommit in the driver.",
+	eligibility.SensitivityLabel:    "Grant the monitor login VIEW ANY SENSITIVITY CLASSIFICATION.",
 	eligibility.SessionSetting:      "Return the option to its default.",
 	eligibility.DirtyRead:           "Remove NOLOCK or READ UNCOMMITTED.",
 }
