@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"context"
+	"database/sql"
 	"slices"
 	"strings"
 
@@ -116,7 +117,9 @@ func (c *conn) readTokens(r *reply) (invalidation.Tokens, error) {
 	}
 	answered := len(r.row) > 0
 	if answered {
-		r.row[0].Valid = r.row[0].Valid || updateability != readWrite // A secondary gives no end of its log.
+		if !r.row[0].Valid && updateability != readWrite { // A secondary gives no end of its log.
+			r.row[0] = sql.NullString{Valid: true}
+		}
 		tokens.Data, tokens.Grants, tokens.NeedsGate = r.text(), r.text(), c.gate != ""
 	}
 	if err := r.end(); err != nil {
