@@ -11,6 +11,8 @@ const (
 	pollInterval = time.Second
 	// quietTime is how long tables must stand still after a change. A load is often many statements.
 	quietTime = time.Second
+	// startUpTime allows for the next poll, a login and the probes before a query.
+	startUpTime = 5 * time.Second
 	// pollShare slows the polls down when there are very many tables to ask about.
 	pollShare, pollWindow = 0.05, time.Minute
 )
@@ -53,6 +55,13 @@ func (r *Refresher) watched() (items []*item, watches []*planner.Watch) {
 func (r *Refresher) noteSightings(items []*item, sightings []planner.Sighting) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	// Many entries can have one deadline. All their runs must end before it, even if each is slower than it was.
+	lead := startUpTime
+	for i, it := range items {
+		if sightings[i].Life > 0 || sightings[i].State == planner.Outdated {
+			lead += 2 * it.cost / time.Duration(r.options.Concurrency)
+		}
+	}
 	for i, it := range items {
 		switch {
 		case it.running || len(it.calls) > 0:
@@ -60,14 +69,14 @@ func (r *Refresher) noteSightings(items []*item, sightings []planner.Sighting) {
 			r.items.Delete(it.key, it)
 			r.unsaved.Store(true)
 		default:
-			it.note(sightings[i])
+			it.note(sightings[i], lead)
 		}
 	}
 	r.announce()
 }
 
-// note decides whether the item is due.
-func (it *item) note(s planner.Sighting) {
+// note decides whether the item is due. The lead is how long before a deadline the runs should start.
+func (it *item) note(s planner.Sighting, lead time.Duration) {
 	now := time.Now()
 	if s.State == planner.Unknown || s.Busy || s.Stamp != it.seen {
 		it.seen, it.seenSince = s.Stamp, now
@@ -79,8 +88,7 @@ func (it *item) note(s planner.Sighting) {
 	if s.Life < 2*pollInterval {
 		return
 	}
-	// The run must end before the deadline even if the next poll is late and the query is slower than it was.
-	if margin := min(2*pollInterval+2*it.cost, s.Life*2/3); s.Deadline.Sub(now) <= margin {
+	if margin := min(max(lead, startUpTime+2*it.cost), s.Life*2/3); s.Deadline.Sub(now) <= margin {
 		it.due, it.margin = true, margin
 	}
 }

@@ -250,15 +250,18 @@ func TestConstantWritesCauseNoLoop(t *testing.T) {
 
 func TestTolerantReadersNeverMiss(t *testing.T) {
 	scenario(t, nil, func(w *world) {
-		w.change(func() { w.bound, w.takes = 30*time.Second, 3*time.Second })
-		w.warm("q")
-		for range 600 {
+		w.change(func() { w.bound, w.takes = 2*time.Minute, 3*time.Second })
+		tiles := strings.Split("abcdefgh", "")
+		w.warm(tiles...)
+		for range 1200 {
 			w.load()
 			time.Sleep(500 * time.Millisecond)
-			w.expect("a hit", w.ask("q"))
+			for _, tile := range tiles {
+				w.expect("a hit", w.ask(tile))
+			}
 		}
 		runs := len(w.runsAfter(0))
-		w.expect("about one run for each bound", runs >= 10 && runs <= 15)
+		w.expect("at most two runs of each for each bound", runs <= 2*5*len(tiles))
 	})
 }
 

@@ -10,15 +10,18 @@ const (
 	maxAttempts = 5
 	// elsewherePause is the time between two looks at an entry that somebody else is filling.
 	elsewherePause = 200 * time.Millisecond
+	// idleLimit is how long a connection is kept for the next run. An open one keeps a database from being paused.
+	idleLimit = 30 * time.Second
 	// warningPause keeps one problem from filling the log.
 	warningPause = 10 * time.Minute
 )
 
-// work runs one item after another. It keeps no connection while it waits, since one would keep a
-// database from being dropped or paused.
+// work runs one item after another.
 func (r *Refresher) work(ctx context.Context) {
 	runner := r.options.Backend.NewRunner()
 	defer runner.Close()
+	idle := time.NewTimer(idleLimit)
+	defer idle.Stop()
 	for ctx.Err() == nil {
 		it, margin, wait, changed := r.next()
 		if it != nil {
@@ -26,12 +29,12 @@ func (r *Refresher) work(ctx context.Context) {
 			if result := runner.Run(ctx, it.recipe, margin); ctx.Err() == nil {
 				r.settle(it, result, began)
 			}
+			idle.Reset(idleLimit)
 			continue
 		}
-		if wait > elsewherePause {
-			runner.Close()
-		}
 		select {
+		case <-idle.C:
+			runner.Close()
 		case <-ctx.Done():
 		case <-changed:
 		case <-time.After(wait):
