@@ -97,6 +97,7 @@ const (
 	Paused
 	ClockExpiry
 	SensitivityLabel
+	NotRefreshable
 
 	ruleCount
 )
@@ -192,6 +193,7 @@ var ruleTable = [ruleCount]struct{ name, explanation, extended string }{
 	ClockExpiry: {"clock_expiry", "the query reads the clock, and its stored result was older than the staleness bound", ""},
 
 	SensitivityLabel: {"sensitivity_label", "the result has sensitivity labels, whose changes the monitor cannot see without VIEW ANY SENSITIVITY CLASSIFICATION", ""},
+	NotRefreshable:   {"not_refreshable", "a run by the refresh login would not serve the client", ""},
 }
 
 // AllRules lists every rule, in order from zero, so a Rule can index a slice of that length.
