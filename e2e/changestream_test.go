@@ -187,13 +187,16 @@ func TestChangeStream(t *testing.T) {
 		s.postgres.Exec("ALTER TABLE scratch SET LOGGED")
 		s.refills(query)
 	})
-	s.run("an enum's label", func(s *streamed) {
-		const query = "SELECT CAST(CAST(m AS text) AS varchar(10)) AS m FROM dbo.moods"
-		s.postgres.Exec("CREATE TYPE mood AS ENUM ('sad'); CREATE TABLE moods AS SELECT 'sad'::mood AS m")
-		s.Warm(query)
-		s.postgres.Exec("ALTER TYPE mood RENAME VALUE 'sad' TO 'glad'")
-		s.Miss(query)
-		s.postgres.Exec("DROP TABLE moods; DROP TYPE mood")
+	s.run("a value that prints a name", func(s *streamed) {
+		const query = "SELECT CAST(m AS text) AS m FROM dbo.moods"
+		for _, value := range []string{"'sad'::mood", "'[sad,sad]'::span", "'mood'::regtype", "'{mood}'::regtype[]", "'mood'::named"} {
+			s.postgres.Exec("CREATE TYPE mood AS ENUM ('sad'); CREATE TYPE span AS RANGE (subtype = mood); CREATE DOMAIN named AS regtype",
+				"CREATE TABLE moods AS SELECT "+value+" AS m")
+			s.Warm(query)
+			s.postgres.Exec("ALTER TYPE mood RENAME VALUE 'sad' TO 'glad'; ALTER TYPE mood RENAME TO temper")
+			s.Miss(query)
+			s.postgres.Exec("DROP TABLE moods; DROP DOMAIN named; DROP TYPE temper CASCADE")
+		}
 	})
 	s.run("a withdrawn right", func(s *streamed) {
 		login := s.bed.NewLogin(s.t, "viewer")

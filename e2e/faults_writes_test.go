@@ -237,7 +237,9 @@ func TestWriteOutlivesItsConnection(t *testing.T) {
 		s.Same(total)
 		s.Write(func() {
 			request.Release()
-			letItArrive() // the server may also abandon it
+			letItArrive() // The server may also abandon it.
+			// Until it has ended, an answer may differ from the direct one that follows it.
+			testbed.Eventually(t, "the write's end", func() bool { return s.Query(total).Hit })
 		})
 		eventuallyHits(t, s)
 	})

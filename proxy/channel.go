@@ -90,6 +90,7 @@ func (ch *channel) guard(loop func() error) {
 // attention passes a cancel on, unless the backend never saw the request. Drivers
 // such as pyodbc send one after every query, and each must get one acknowledgement.
 func (ch *channel) attention() error {
+	ch.awaitRequestRead()
 	running := ch.cancelExchange()
 	if running {
 		return ch.sendAttention()
@@ -115,6 +116,7 @@ func (ch *channel) sendAttention() error {
 
 // cancelAtBackend cancels the request that the backend is working on, if it has not ended.
 func (ch *channel) cancelAtBackend() error {
+	ch.awaitRequestRead()
 	running := ch.cancelExchange()
 	if !running {
 		return nil
@@ -124,11 +126,15 @@ func (ch *channel) cancelAtBackend() error {
 
 // awaitWrite follows a write whose client has gone until the backend has
 // finished or cancelled it. Hanging up would leave us unable to tell when it commits.
+// The end of its reply settles that, whether or not the backend acknowledges the cancel.
 func (ch *channel) awaitWrite() {
 	ch.exchangeMu.Lock()
 	ex := ch.exchange
-	writing := ex != nil && ex.job != nil && ex.job.effects.MayWrite && !ex.streaming && ch.server.planner.FollowsWrites()
+	writing := ex != nil && !ex.answered && ex.job != nil && ex.job.effects.MayWrite && !ex.streaming && ch.server.planner.FollowsWrites()
 	cancelled := writing && ex.cancelled
+	if writing {
+		ex.abandoned = true
+	}
 	ch.exchangeMu.Unlock()
 	if !writing {
 		return

@@ -1,6 +1,8 @@
 package proxy
 
 import (
+	"time"
+
 	"github.com/tdscache/tdscache/internal/planner"
 	"github.com/tdscache/tdscache/tds"
 )
@@ -12,6 +14,10 @@ type exchange struct {
 	job       *job // nil for a lone attention, and for our own requests
 	streaming bool // the request is still being sent
 	cancelled bool // an attention was sent, so that only its acknowledgement ends the reply
+	answered  bool // the request's own reply has ended, although an acknowledgement may be due
+	abandoned bool // its client has gone, so no acknowledgement is waited for
+	// unread is set while the backend could lose an attention, and closed by its first packet. See awaitRequestRead.
+	unread chan struct{}
 
 	// These are for a request of our own. interrupted says that its sender gave up on it.
 	interrupted bool
@@ -29,6 +35,38 @@ func (ch *channel) beginExchange(ex *exchange) bool {
 		ch.exchange = ex
 	}
 	return !ch.broken
+}
+
+// requestReadLimit is how long a backend is given to read a request from its socket.
+const requestReadLimit = time.Second
+
+// unreadSignal returns the value of exchange.unread for a request with this status.
+func (ch *channel) unreadSignal(status tds.Status) chan struct{} {
+	if status&resetBits == 0 || !ch.server.planner.Traits().ResetDropsInput {
+		return nil
+	}
+	return make(chan struct{})
+}
+
+// awaitRequestRead comes before an attention. Where a reset drops the server's input, this could happen:
+//
+//  1. A client sends a request with the reset bit, and cancels it while we are waiting for a probe.
+//  2. We send the request and the attention at once, and the server reads both together.
+//  3. The reset empties its buffer, and the client waits for an acknowledgement that never comes.
+func (ch *channel) awaitRequestRead() {
+	var unread chan struct{}
+	ch.exchangeMu.Lock()
+	if ch.exchange != nil {
+		unread = ch.exchange.unread
+	}
+	ch.exchangeMu.Unlock()
+	if unread == nil {
+		return
+	}
+	select {
+	case <-unread:
+	case <-time.After(requestReadLimit):
+	}
 }
 
 // cancelExchange reports whether there was one to cancel.
@@ -50,7 +88,12 @@ func (ch *channel) exchangeOf(packet tds.Packet) (ex *exchange, ends, cancelled 
 	if ex == nil {
 		return nil, false, false
 	}
-	ends = packet.EOM() && (!ex.cancelled || ch.reply.acknowledged())
+	if ex.unread != nil {
+		close(ex.unread)
+		ex.unread = nil
+	}
+	ex.answered = ex.answered || packet.EOM()
+	ends = packet.EOM() && (!ex.cancelled || ex.abandoned || ch.reply.acknowledged())
 	if ends {
 		ch.exchange = nil
 	}
@@ -146,7 +189,7 @@ func (ch *channel) backendEnded() {
 		return
 	}
 	reply := ch.reply.take()
-	reply.unanswered = true
+	reply.unanswered = !ex.answered || !ex.relayed
 	if !ex.relayed {
 		ex.summary = reply
 		close(ex.done)
@@ -154,6 +197,6 @@ func (ch *channel) backendEnded() {
 	}
 	defer ch.endTurn(ex.job)
 	if ex.job != nil {
-		ch.finishForwarded(ex.job, &reply, ch.leaving.Load())
+		ch.finishForwarded(ex.job, &reply, ex.cancelled || ch.leaving.Load())
 	}
 }

@@ -93,7 +93,7 @@ func (ch *channel) forward(j *job) error {
 	first := tds.Packet(raw)
 	first.SetStatus(first.Status()&^resetBits | j.reset)
 	ch.previous = j.Calls[0].Text
-	ch.relayed = exchange{job: j, relayed: true, streaming: !whole}
+	ch.relayed = exchange{job: j, relayed: true, streaming: !whole, unread: ch.unreadSignal(j.reset)}
 	if !ch.beginExchange(&ch.relayed) {
 		defer ch.endTurn(j)
 		ch.finishForwarded(j, &summary{lost: true, unanswered: true}, false)

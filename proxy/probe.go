@@ -67,7 +67,7 @@ func (ch *channel) exchangeOwn(j *job, own ownRequest, limit int, wait func(done
 	if deferredReset {
 		header.Status = tds.StatusReset
 	}
-	ex := &exchange{limit: limit, done: make(chan struct{})}
+	ex := &exchange{limit: limit, done: make(chan struct{}), unread: ch.unreadSignal(header.Status)}
 	if !ch.beginExchange(ex) {
 		return nil, errBackendGone
 	}

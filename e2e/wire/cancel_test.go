@@ -71,6 +71,47 @@ func TestCancelAtTheBackendDiscardsTheFill(t *testing.T) {
 	}
 }
 
+// Babelfish loses an attention that it reads together with a request that resets the session.
+func TestCancelStraightAfterAReset(t *testing.T) {
+	p := plainSite(t).pair(t, tdstest.Options{})
+	p.warm(total)
+	for _, sql := range []string{"SELECT 1", testbed.Stores, "SELECT 2", testbed.Total + " WHERE id > 1"} {
+		request := tds.AppendMessage(nil, tds.Header{Type: tds.PacketBatch, Status: tds.StatusReset}, tds.DefaultPacketSize, tds.AppendBatch(nil, p.Dialect, 0, sql))
+		_, err := p.Write(tds.AppendMessage(request, tds.Header{Type: tds.PacketAttention}, tds.DefaultPacketSize))
+		must(t, err)
+		for acknowledged := false; !acknowledged; {
+			acknowledged = p.Read().AcknowledgesAttention()
+		}
+		expectInStep(t, p.Client)
+	}
+}
+
+func TestAWriteWhoseCancelIsLostEndsWithItsReply(t *testing.T) {
+	for _, clientCancels := range []bool{false, true} {
+		arrived := make(chan struct{})
+		s := facade{answer: func(_ *tdstest.Peer, r tdstest.Request, pass func() []byte) []byte {
+			switch {
+			case r.Text == testbed.Raise:
+				close(arrived)
+				return nil
+			case r.Type == tds.PacketAttention:
+				return tdstest.Done(0) // This is the write's reply, and no acknowledgement follows.
+			}
+			return pass()
+		}}.site(t, "--changes", "proxy")
+		p, writer := s.pair(t, tdstest.Options{}), s.client(t)
+		p.warm(total)
+		must(t, writer.SendBatch(0, testbed.Raise))
+		<-arrived
+		if clientCancels {
+			must(t, writer.SendAttention())
+			writer.Read()
+		}
+		writer.Close()
+		testbed.Eventually(t, "a hit", func() bool { return isHit(p.same(total)) })
+	}
+}
+
 func TestCancelStopsARunningQuery(t *testing.T) {
 	p := newSite(t, testbed.NewEmbedded(t), nil).pair(t, tdstest.Options{})
 	p.Exec("SET XACT_ABORT ON; BEGIN TRAN")

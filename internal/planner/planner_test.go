@@ -2,6 +2,7 @@ package planner
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"log/slog"
 	"slices"
@@ -164,7 +165,7 @@ func result(o Outcome) string {
 
 const count = "SELECT COUNT(*) FROM dbo.sales"
 
-// The traits that only the wire or the catalog acts on, PrepareDescribes and PostgreSQLNames, are tested on Babelfish itself.
+// The traits that only the wire or the catalog acts on, such as PrepareDescribes and PostgreSQLNames, are tested on Babelfish itself.
 func TestEachTrait(t *testing.T) {
 	b := newBackend(t)
 	for _, c := range []struct {
@@ -218,6 +219,13 @@ func TestEachTrait(t *testing.T) {
 			defer lead.Fill.Abandon()
 			return result(bob.decide(newRequest(bob.analyze(count))))
 		}, "wait", "fill"},
+
+		{"ReloadsSettings", catalog.Traits{ReloadsSettings: true}, func(ann, _ *fakeSession) string {
+			ann.send(count)
+			ann.facts.DateFirst = 1
+			b.NewLogin(ann.t, "user"+rand.Text()) // On the demo, a new login is what moves Tokens.Grants.
+			return result(ann.send(count))
+		}, "hit ann", "fill"},
 
 		{"NoDirtyReads", catalog.Traits{NoDirtyReads: true}, func(ann, bob *fakeSession) string {
 			ann.send(count + " WITH (NOLOCK)")

@@ -11,7 +11,7 @@ import (
 var babelfish = dialect{
 	platform: Babelfish,
 	traits: Traits{
-		ServerWideToken: true, LogicalDecoding: true, NoSQLAudit: true, NoServicePrincipal: true, NoPartitionSwitch: true,
+		ServerWideToken: true, LogicalDecoding: true, NoSQLAudit: true, NoServicePrincipal: true, NoPartitionSwitch: true, ResetDropsInput: true,
 		PostgreSQLValues: true, PostgreSQLNames: true, LayoutMatters: true,
 		UnannouncedTransactions: true, QueryFixesIsolation: true, SessionsKeepPlans: true,
 		FunctionsWrite: true, NoDirtyReads: true, ReadsHoldLocks: true, PrepareDescribes: true, ReloadsSettings: true,

@@ -16,14 +16,18 @@ const logPositionColumns = `, ` + changestream.ServerSQL + `,
   CASE CAST(pg_is_in_recovery() AS int) WHEN 0 THEN CONCAT(pg_catalog.pg_current_wal_insert_lsn(), ' ', pg_catalog.pg_current_wal_flush_lsn()) ELSE '' END`
 
 // Only the heap's writes are decoded; 2 is its access method, and a partitioned table has none. ALTER TYPE
-// changes what an enum or a composite value reads as, with no write to the table.
+// changes what an enum, a composite value or a range of them reads as, with no write to the table.
+// So does a rename for the types that print an object's name, such as regclass.
 const relationsSQL = `SELECT CAST(c.oid AS int), n.nspname, c.relname, CONCAT(c.xmin, ' ', c.relfilenode), CONCAT(n.oid, ' ', n.xmin),
   CASE WHEN c.relpersistence = 'p' AND (c.relam = 2 OR c.relkind = 'p') AND NOT EXISTS (
-    SELECT 1 FROM pg_catalog.pg_attribute AS a WHERE a.attrelid = c.oid AND a.atttypid > 16383
-      AND (SELECT t.typcategory FROM pg_catalog.pg_type AS t WHERE t.oid = a.atttypid) IN ('A', 'C', 'E')) THEN 1 ELSE 0 END,
+    SELECT 1 FROM pg_catalog.pg_attribute AS a JOIN pg_catalog.pg_type AS t ON t.oid = a.atttypid WHERE a.attrelid = c.oid AND (t.oid > 16383 AND t.typcategory IN ('A', 'C', 'E', 'R')
+      OR t.typoutput IN (SELECT k.typoutput FROM pg_catalog.pg_type AS k WHERE k.oid IN ` + namingTypes + `) OR t.typelem IN ` + namingTypes + `)) THEN 1 ELSE 0 END,
   CASE c.relpersistence WHEN 'u' THEN 1 ELSE 0 END
 FROM pg_catalog.pg_class AS c JOIN pg_catalog.pg_namespace AS n ON n.oid = c.relnamespace
 WHERE c.oid IN ({ids}) AND c.relkind IN ('r', 'p')`
+
+// namingTypes are the ids of aclitem and of the reg types. A domain has its base type's output function.
+const namingTypes = `(24, 1033, 2202, 2203, 2204, 2205, 2206, 3734, 3769, 4089, 4096, 4191)`
 
 // Relations are what a change stream needs to know of tables, by id.
 type Relations = map[int64]changestream.Relation

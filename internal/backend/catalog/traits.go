@@ -28,6 +28,8 @@ type Traits struct {
 	ReadsHoldLocks bool
 	// ReloadsSettings says that the server can change the settings of open sessions. Tokens.Grants then moves.
 	ReloadsSettings bool
+	// ResetDropsInput says that a reset discards what the server has read beyond its request, such as an attention.
+	ResetDropsInput bool
 	// PrepareDescribes says that sp_prepare describes the result of a lone statement, and can fail at that.
 	PrepareDescribes bool
 	// HiddenRowFilters says that rows can be filtered for each user without a trace in the catalog.

@@ -52,7 +52,7 @@ func (d *Database) noteRelations(r *invalidation.Reading, relations catalog.Rela
 
 func (d *Database) readStream(ctx context.Context, r *invalidation.Reading, tables []invalidation.Table) (map[int64]sourced, error) {
 	versions, err := d.options.Stream.Versions(ctx, r, tables)
-	const notFollowed = "the change stream has just seen it change, or cannot follow it: it is unlogged, is not a heap, or has an enum, composite or array column"
+	const notFollowed = "the change stream has just seen it change, or cannot follow it: it is unlogged, is not a heap, or has a column whose values DDL can change, such as an enum"
 	answers := forAll(tables, sourced{refusal: notFollowed})
 	for id, version := range versions {
 		answers[id] = sourced{version: version}
