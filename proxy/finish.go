@@ -11,6 +11,7 @@ import (
 
 // finishForwarded takes in the outcome of a forwarded request, before the client has all of its reply.
 func (ch *channel) finishForwarded(j *job, reply *summary, cancelled bool) {
+	ch.server.planner.NoteRelayed(&j.Request)
 	wroteAfterAll := j.effects.ReadOnlyProof.MayHaveChanged()
 	undisturbed := ch.updateSession(j, reply, cancelled, wroteAfterAll)
 	j.record.Rows, j.record.Error = reply.rows, reply.errorNumber

@@ -116,7 +116,7 @@ func New(config Config) (_ *Server, err error) {
 func (s *Server) plannerOptions() planner.Options {
 	options := planner.Options{
 		Monitor: s.monitor, Settings: s.config.settings(), Switches: s.switches, Cache: s.cache, Tiers: s.lower, Memory: s.memory,
-		Sources: scope.Options{DataDir: s.config.DataDir}, Logger: s.config.Logger, Now: s.config.Now,
+		Sources: scope.Options{DataDir: s.config.DataDir}, Logger: s.config.Logger, Now: s.config.Now, IdleExpiry: s.config.IdleExpiry,
 		// Neither has anyone to return an error to. spread logs it, and the next merge repairs it.
 		TurnedOff:  func(database string) { _ = s.spread(database, true, nil) },
 		Distrusted: func(database string) { _ = s.Invalidate(database) },

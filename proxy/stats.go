@@ -36,7 +36,7 @@ func (s *Server) stats() insights.Stats {
 		Probes: planned.Probes, CatalogHits: planned.CatalogHits, CatalogMisses: planned.CatalogMisses,
 		DiskHits: lower.DiskHits, DiskEntries: lower.Disk.Entries, DiskBytes: lower.Disk.Bytes,
 		DiskCapacityBytes: lower.Disk.Capacity, DiskEvictions: lower.Disk.Evictions, RedisHits: lower.RedisHits,
-		Cost: s.monitor.Cost().Totals(),
+		Cost: s.monitor.Cost().Totals(), WhatIf: s.planner.WhatIf(),
 	}
 	if s.fleet != nil && s.fleet.Up() {
 		stats.FleetNodes = int64(s.fleet.Nodes())

@@ -11,6 +11,7 @@ func (s *Server) status() vitals.Status {
 		Node: s.config.History.Node, Backend: vitals.Backend{Address: s.backend.String()},
 		Bypass: settings.Bypass, Observe: settings.Observe, Tiers: s.tiers(),
 		Audits: vitals.Audits{Runs: stats.Audits, Differences: stats.AuditFailures},
+		WhatIf: vitals.NewWhatIf(s.planner.WhatIf()),
 	}
 	if platform, known := s.monitor.KnownPlatform(); known {
 		status.Backend.Platform = platform.String()

@@ -34,6 +34,9 @@ func (f *Fill) Capture(payload []byte, rows int64) bool {
 		return false
 	}
 	policy, size := &f.plan.terms.Policy, len(f.reply)+len(payload)
+	if f.estimate != nil { // Its limits are no tighter, and Ended still applies the fill's own.
+		policy = &f.estimate.plan.terms.Policy
+	}
 	if verdict := policy.Size(rows, int64(size)); !verdict.Cacheable() {
 		f.Refuse(verdict)
 		return false

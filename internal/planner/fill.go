@@ -17,9 +17,10 @@ import (
 type purpose uint8
 
 const (
-	toStore   purpose = iota
-	toObserve         // It is compared with the entry that would have been served.
-	toAudit           // It is compared with the entry that has been served.
+	toStore    purpose = iota
+	toObserve          // It is compared with the entry that would have been served.
+	toAudit            // It is compared with the entry that has been served.
+	toEstimate         // It only tells observe mode whether other settings would have stored it.
 )
 
 // Fill keeps a copy of the backend's reply, to store or to compare it. Its owner calls Start
@@ -47,6 +48,10 @@ type Fill struct {
 	cost    time.Duration
 	capture
 	refusal *eligibility.Verdict
+
+	// counts is set in observe mode, and estimate if other settings would also have looked the request up.
+	counts   *whatIf
+	estimate *estimate
 }
 
 // Claim tries to make this fill the only one in the fleet. It returns fleet.Taken if the caller
@@ -107,9 +112,12 @@ type Reply struct {
 // the backend. The caller should then send the reply first: a request for the same result waits for Finish.
 func (f *Fill) Ended(reply Reply) (asksBackend bool) {
 	f.cost = f.planner.options.Now().Sub(f.started)
+	result := eligibility.Result{Rows: reply.Rows, Bytes: int64(len(f.reply)), Duration: f.cost, Types: reply.Types}
+	if f.estimate != nil && reply.Status == insights.Succeeded {
+		f.estimate.ended(result, f.refusal)
+	}
 	if f.purpose == toStore && f.refusal == nil && reply.Status == insights.Succeeded {
 		policy := f.plan.policy()
-		result := eligibility.Result{Rows: reply.Rows, Bytes: int64(len(f.reply)), Duration: f.cost, Types: reply.Types}
 		if verdict := policy.Result(f.plan.rules, result); !verdict.Cacheable() {
 			f.Refuse(verdict)
 		}
@@ -117,7 +125,7 @@ func (f *Fill) Ended(reply Reply) (asksBackend bool) {
 	if f.leader != nil {
 		f.leader.ended.Store(true)
 	}
-	return f.refusal == nil && reply.Status == insights.Succeeded
+	return (f.refusal == nil || f.estimate != nil) && reply.Status == insights.Succeeded
 }
 
 // Finish follows Ended. It stores or compares a reply that ended whole and clean, and notes the outcome in the history's record.
@@ -131,13 +139,21 @@ func (f *Fill) Finish(reply Reply, record *insights.Request) {
 		f.Abandon()
 		f.Refuse(eligibility.Verdict{Rule: rule})
 	}
+	if f.estimate != nil && reply.Status == insights.Succeeded {
+		defer f.estimate.finish(f)
+	}
 	switch f.purpose {
+	case toEstimate:
 	case toObserve:
 		f.observe(reply, f.cost, record)
 	case toAudit:
 		f.audit(reply, record)
 	case toStore:
+		began := f.planner.options.Now()
 		record.Verdict = f.check()
+		if f.counts != nil {
+			f.counts.configured.pay(f.planner.options.Now().Sub(began))
+		}
 		if record.Verdict.Cacheable() {
 			f.publish(reply.Rows, f.cost, record)
 		} else {

@@ -61,6 +61,9 @@ func (p *Planner) Decide(ctx context.Context, s Session, c *Client, r *Request) 
 		if outcome.Action != planAgain {
 			r.basis = recentPlan // After a wait, the other session's fill may be within the bound.
 			outcome.Effects, outcome.Policy = p.Effects(r.Calls, &plan), plan.policyName()
+			if plan.settings.Observe && !plan.settings.Bypass && outcome.Action != Wait {
+				return p.addEstimate(ctx, s, c, r, plan, outcome)
+			}
 			return outcome, nil
 		}
 		r.basis = min(plan.basis+1, newProbe)

@@ -21,10 +21,7 @@ func (p *Planner) miss(f *Fill, c *Client, r *Request) Outcome {
 	plan, busy := &f.plan, f.before.busy
 	outcome := Outcome{Tables: plan.tableNames()}
 	outcome.DatabaseWide = f.before.versions.DatabaseWide && (busy || f.reason == eligibility.TablesChanged)
-	// Under a staleness bound the result is good for that long, whatever the writer does. But a
-	// dirty read may hold its rows, and a write through this proxy ends the hits at once.
-	tolerated := plan.bound > 0 && !plan.needs.DirtyReads && !f.before.writing
-	if busy && !tolerated {
+	if busy && !plan.toleratesWriter(&f.before) {
 		outcome.Verdict = eligibility.Verdict{Rule: eligibility.WriterInFlight}
 		return outcome
 	}
@@ -52,6 +49,13 @@ func (p *Planner) miss(f *Fill, c *Client, r *Request) Outcome {
 	f.want, f.arrived = plan.want(&f.before, r), r.Arrived
 	outcome.Action, outcome.Fill = StartFill, f
 	return outcome
+}
+
+// toleratesWriter reports whether a result may be stored although a write is in flight. Under a staleness
+// bound it is good for that long, whatever the writer does. But a dirty read may hold the writer's
+// rows, and a write through this proxy ends the hits at once.
+func (plan *Plan) toleratesWriter(now *tableState) bool {
+	return plan.bound > 0 && !plan.needs.DirtyReads && !now.writing
 }
 
 // leaderOf returns the key's fill that is under way, or nil.

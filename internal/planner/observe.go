@@ -17,6 +17,9 @@ func (f *Fill) observe(reply Reply, cost time.Duration, record *insights.Request
 	}
 	f.entry.Hit(record.Submitted)
 	record.Observed, record.Saved, record.Tables = insights.WouldHaveHit, cost, plan.tableNames()
+	if f.counts != nil { // Even an answer that differs would have been served.
+		f.counts.configured.hit(cost)
+	}
 	// A result that reads the clock is meant to differ from run to run.
 	if plan.context.Clock || f.refusal == nil && sameAnswer(f.entry.Reply, f.reply, reply.Dialect, plan.query.Ordered()) {
 		return

@@ -55,6 +55,8 @@ type Client struct {
 
 	recent *recentPlans // nil before the first hit under a staleness bound
 	date   backendDate
+	// supposing is set while a request is planned under other settings than those in use.
+	supposing bool
 }
 
 // Monitor is the proxy's own access to the backend.
@@ -90,6 +92,8 @@ type Options struct {
 	Tiers SlowTiers
 	// Memory bounds what the fills capture together. It may be nil.
 	Memory *budget.Budget
+	// IdleExpiry is the Cache's.
+	IdleExpiry time.Duration
 	// Claim asks for the fleet's lease on a result. It is nil for a single proxy.
 	Claim func(fleet.Want) (fleet.Claim, *fleet.Lease)
 
@@ -116,6 +120,7 @@ type Planner struct {
 	leaders         sync.Map // of *leader, by resultcache.Key
 	fills, replaced atomic.Int64
 	audits          audits
+	whatIf          atomic.Pointer[whatIf] // nil until observe mode has had a request
 }
 
 // New returns a planner whose questions to the monitor end when ctx does.

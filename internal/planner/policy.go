@@ -36,6 +36,8 @@ type terms struct {
 	noCache bool
 	// number tells the terms of one database apart.
 	number int
+	// supposed are these terms in each of observe mode's scenarios.
+	supposed []*terms
 
 	application, login, table, label, queryHash pattern
 }
@@ -87,9 +89,9 @@ func (s *Settings) termsOf(database string) []*terms {
 			policy.Adjust(&t.Caching)
 			t.Changes, t.TrustVersionTable = own.Changes, own.TrustVersionTable
 		}
-		list = append(list, t)
+		list = append(list, t.addScenarios(own, policy.Adjust))
 	}
-	return append(list, &terms{Caching: own})
+	return append(list, (&terms{Caching: own}).addScenarios(own, nil))
 }
 
 // matchesRequest leaves out the tables, which only the backend can tell.
@@ -135,7 +137,7 @@ func (pl *planning) proposeTerms() (verdict eligibility.Verdict) {
 		if !t.matchesRequest(pl.client, pl.call.Text) {
 			continue
 		}
-		pl.adopt(t)
+		pl.adopt(pl.client.termsFrom(t))
 		pl.termsOpen = pl.termsOpen || t.needsTables()
 		if verdict = pl.checkRules(); verdict.Cacheable() || !t.needsTables() {
 			break
@@ -156,9 +158,9 @@ func (pl *planning) settleTerms(objects *scope.State) eligibility.Verdict {
 // termsFor returns the first terms that match a request which reads these objects. The last ones match any.
 func termsFor(d *Database, c *Client, text *request.Text, objects *scope.State) *terms {
 	list := d.current.Load().terms
-	return list[slices.IndexFunc(list, func(t *terms) bool {
+	return c.termsFrom(list[slices.IndexFunc(list, func(t *terms) bool {
 		return t.matchesRequest(c, text) && (!t.needsTables() || slices.ContainsFunc(objects.Names, t.table.matches))
-	})]
+	})])
 }
 
 // boundFor returns how stale a hit on a text may be. Its comment can always ask for less.

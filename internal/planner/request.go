@@ -39,6 +39,9 @@ type Request struct {
 	began invalidation.Moment
 	// valuesReadAgain says that the session's values have been read after a probe, and the request planned anew.
 	valuesReadAgain bool
+	// observation is set in observe mode. The backend's time for the request counts from decided.
+	observation *whatIf
+	decided     time.Time
 }
 
 // basis is where a plan's facts come from. Without a staleness bound, only a new probe will do.

@@ -61,6 +61,9 @@ func (p *Planner) ChangeSettings(change func(*Settings)) {
 	defer p.mu.Unlock()
 	next := *p.Settings()
 	change(&next)
+	if next.Observe != p.Settings().Observe {
+		p.whatIf.Store(nil)
+	}
 	p.settings.Store(&next)
 }
 

@@ -42,4 +42,6 @@ type Stats struct {
 
 	// Cost is what the proxy itself has sent to the backend.
 	Cost cost.Totals
+	// WhatIf is nil outside observe mode.
+	WhatIf *WhatIf
 }

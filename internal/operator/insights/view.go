@@ -19,6 +19,7 @@ var views = map[string]func(*reader) *engine.Relation{
 	"result_cache_entries":   listed(entryColumns, (*reader).entries),
 	"result_cache_stats":     listed(statsColumns, (*reader).stats),
 	"result_cache_advice":    listed(adviceColumns, (*reader).advice),
+	"result_cache_what_if":   listed(whatIfColumns, (*reader).whatIf),
 }
 
 // column is a column of a view whose rows are Ts. Without a value it is always NULL.

@@ -14,7 +14,7 @@ const (
 
 var (
 	fabricViews = []string{"exec_requests_history", "exec_sessions_history", "frequently_run_queries", "long_running_queries"}
-	ownViews    = []string{"result_cache_entries", "result_cache_stats", "result_cache_advice"}
+	ownViews    = []string{"result_cache_entries", "result_cache_stats", "result_cache_advice", "result_cache_what_if"}
 )
 
 // String names the command as a user would.
