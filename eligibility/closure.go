@@ -113,6 +113,8 @@ func largestOf(objects []Object) (rows int64) {
 
 func (f objectFinding) rank() int {
 	switch {
+	case f.Rule == RowSecurity: // It says more than what its predicates read.
+		return -1
 	case f.Rule.FabricOnly():
 		return int(ruleCount + f.Rule)
 	case f.Rule == NoTable: // another fault may have hidden the tables

@@ -137,6 +137,8 @@ func checkFunctionBody(body []tsql.Statement) (err error) {
 		harmless := true
 		switch st := node.(type) {
 		case *tsql.Block, *tsql.If, *tsql.While, *tsql.LoopControl, *tsql.Return, *tsql.SetVariable, *tsql.DeclareCursor, *tsql.CursorCommand:
+		case *tsql.Exec: // SQL Server allows it, as an extended procedure
+			harmless = sameName(st.Procedure.Object, "sp_set_session_context")
 		case *tsql.Declare:
 			harmless = st.Variables[0].Table == nil
 		case *tsql.SelectStatement:
@@ -146,7 +148,7 @@ func checkFunctionBody(body []tsql.Statement) (err error) {
 			harmless = false
 		}
 		if !harmless {
-			err = engine.Errorf(443, "A function may only declare and set scalar variables, branch, loop, read cursors and return.")
+			err = engine.Errorf(443, "A function may only declare and set scalar variables, branch, loop, read cursors, set the session context and return.")
 		}
 		return err == nil
 	})

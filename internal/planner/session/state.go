@@ -237,6 +237,8 @@ func (s *State) Ran(o Outcome) {
 		}
 		return
 	}
+	// Even a plain SELECT can change the context, because a function may call sp_set_session_context.
+	s.values = nil
 	if !o.Effect.ReadOnly || o.MayRunCode || o.MayCallNamesake || s.mayBeImplicit() {
 		s.distrustFacts(o)
 	}
