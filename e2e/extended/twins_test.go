@@ -56,9 +56,15 @@ func (c *twins) succeed(r request) tdstest.Reply {
 }
 
 // warm expects a miss and then a hit, which it returns.
-func (c *twins) warm(r request) (got tdstest.Reply) {
+func (c *twins) warm(r request) tdstest.Reply {
 	c.t.Helper()
 	equal(c.t, "a hit on the first run", isHit(c.succeed(r)), false)
+	return c.hit(r)
+}
+
+// hit expects a hit, by the second run at the latest.
+func (c *twins) hit(r request) (got tdstest.Reply) {
+	c.t.Helper()
 	must(c.t, c.bed.Quietly(func() error {
 		c.succeed(r)
 		if got = c.succeed(r); !isHit(got) {
