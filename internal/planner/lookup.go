@@ -35,7 +35,9 @@ type Outcome struct {
 
 	Entry *resultcache.Entry
 	// Audit, if a Hit has one, wants the request run again once the hit has been sent.
-	Audit     *Fill
+	Audit *Fill
+	// Watch, if a Hit has one, is for a refresher that does not know the entry yet.
+	Watch     *Watch
 	OtherFill *resultcache.Fill
 	Fill      *Fill
 
@@ -239,7 +241,7 @@ func (p *Planner) hit(plan *Plan, e *resultcache.Entry, c *Client, r *Request) O
 	if plan.settings.Observe {
 		return Outcome{Action: StartFill, Fill: &Fill{planner: p, plan: *plan, entry: e, purpose: toObserve}}
 	}
-	return Outcome{Action: Hit, Entry: e, Audit: p.sampleAudit(plan, e, c, r)}
+	return Outcome{Action: Hit, Entry: e, Audit: p.sampleAudit(plan, e, c, r), Watch: p.watchHit(plan, e, c)}
 }
 
 // asksSession reports whether the key rests on more than findRecent compares.

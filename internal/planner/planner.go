@@ -51,7 +51,9 @@ type Client struct {
 	// Wire describes the backend and the login's outcome. Only clients that agree in it share entries.
 	Wire               []byte
 	Login, Application string
-	Route              Route
+	// RefreshLogin is set in a session of the proxy's own, which stands in for Login.
+	RefreshLogin string
+	Route        Route
 
 	recent *recentPlans // nil before the first hit under a staleness bound
 	date   backendDate
@@ -96,6 +98,8 @@ type Options struct {
 	IdleExpiry time.Duration
 	// Claim asks for the fleet's lease on a result. It is nil for a single proxy.
 	Claim func(fleet.Want) (fleet.Claim, *fleet.Lease)
+	// NoteHit is told of each hit on a shared entry, and reports whether it knows that entry. It is nil if nothing is refreshed.
+	NoteHit func(key resultcache.Key, e *resultcache.Entry, bound time.Duration) (known bool)
 
 	Logger *slog.Logger
 	// Now is the clock for expiry and for the cost of a query.

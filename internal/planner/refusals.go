@@ -56,7 +56,9 @@ func (plan *Plan) dependsOnUser(objects *scope.State) bool {
 	return objects.Namesakes && plan.query.Unqualified
 }
 
-func (pl *planning) ownNameSet() string { return pl.query.NameSet + "\x00" + pl.client.Login }
+func (pl *planning) ownNameSet() string {
+	return pl.query.NameSet + "\x00" + pl.client.Login + "\x00" + pl.client.RefreshLogin
+}
 
 // noteVerdict remembers what a probe has led to: for all sessions if the cause lies in the objects, and else for this one.
 func (pl *planning) noteVerdict(verdict eligibility.Verdict) {
