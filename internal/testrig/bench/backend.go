@@ -4,6 +4,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/microsoft/go-mssqldb/msdsn"
 
 	"github.com/tdscache/tdscache/internal/testrig/cputime"
@@ -139,16 +141,32 @@ func (b *backend) newDatabase() (name string, writer *tdstest.Conn, err error) {
 		setup = append(setup, "CREATE USER "+user+" FOR LOGIN "+b.viewers[i].User)
 	}
 	setup = append(setup, workday.Schema(largeRows, viewerUsers...)...)
-	// PostgreSQL would otherwise plan without statistics until it gathers them, some time in the day.
-	for _, table := range []string{"orders", "visits", "products", "stores"} {
-		setup = append(setup, "IF SERVERPROPERTY('Babelfish') IS NOT NULL EXEC ('ANALYZE dbo."+table+"')")
-	}
 	for _, batch := range setup {
 		if _, err := workday.Run(writer, batch); err != nil {
 			return "", nil, errors.Join(err, writer.Close())
 		}
 	}
+	if err := b.analyze(name); err != nil {
+		return "", nil, errors.Join(err, writer.Close())
+	}
 	return name, writer, nil
+}
+
+// analyze keeps PostgreSQL from planning without statistics until it gathers them, some time in
+// the day. Babelfish has no statement for that, so it needs PostgreSQL's own port.
+func (b *backend) analyze(database string) error {
+	if b.near.stream == "" {
+		return nil
+	}
+	ctx := context.Background()
+	conn, err := pgconn.Connect(ctx, b.near.stream)
+	if err != nil {
+		return err
+	}
+	_, err = conn.Exec(ctx, `SELECT set_config('search_path', quote_ident(n.nspname), false)
+		FROM sys.babelfish_namespace_ext n JOIN sys.babelfish_sysdatabases d USING (dbid) WHERE n.orig_name = 'dbo' AND d.name = '`+database+`';
+		ANALYZE orders, visits, products, stores`).ReadAll()
+	return errors.Join(err, conn.Close(ctx))
 }
 
 // monitorDSN is the proxy's --backend.
