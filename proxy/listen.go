@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"time"
 
@@ -71,8 +70,8 @@ func (s *Server) serveClient(client net.Conn) {
 	accepted := invalidation.Now()
 	loggedIn, err := s.relay.Accept(s.ctx, client)
 	if err != nil {
-		// A balancer's health check hangs up at once, and the backend logs its own rejections.
-		if errors.Is(err, login.ErrRejected) || err == io.EOF { //nolint:errorlint // a wrapped EOF came in mid-login
+		// A balancer's health check tries no login, and the backend logs its own rejections.
+		if errors.Is(err, login.ErrRejected) || errors.Is(err, login.ErrNoLogin) {
 			s.config.Logger.Debug("no login", "client", client.RemoteAddr().String(), "error", err)
 		} else if s.ctx.Err() == nil {
 			s.config.Logger.Warn("login failed", "client", client.RemoteAddr().String(), "error", err)

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/alecthomas/kong"
+
 	"github.com/tdscache/tdscache/internal/backend/dsn"
 	"github.com/tdscache/tdscache/internal/operator/admin"
 	"github.com/tdscache/tdscache/internal/planner"
@@ -32,7 +34,7 @@ func (c *checkCommand) Run(in *invocation) error {
 		return err
 	}
 	return admin.Check(in.ctx, backend, admin.CheckOptions{
-		Databases: c.Database, Proxy: described, Listen: c.Listen, Watch: time.Duration(c.Watch), Prove: c.Prove, JSON: c.JSON,
+		Databases: c.Database, Proxy: described, Listen: c.Listen, Watch: time.Duration(c.Watch), Prove: c.Prove, JSON: c.JSON, Mistakes: in.mistakes,
 	}, in.stdout)
 }
 
@@ -42,7 +44,12 @@ func (in *invocation) describedProxy(general cachingFlags, stream streamFlag, da
 	_ = folder.defaultDataDir("") // Without a folder, no proof is recorded or found.
 	var config proxy.Config
 	err := in.file.describeCaching(&config, general)
-	settings := planner.Settings{Caching: planner.Caching(config.Caching), Databases: map[string]planner.Caching{}}
+	config.ExcludedLogins = kong.SplitEscaped(in.file.setting("exclude-logins"), ',')
+	return admin.Proxy{Settings: plannerSettings(config), ChangeStream: stream.ChangeStream, DataDir: folder.DataDir}, err
+}
+
+func plannerSettings(config proxy.Config) planner.Settings {
+	settings := planner.Settings{Caching: planner.Caching(config.Caching), Databases: map[string]planner.Caching{}, ExcludedLogins: config.ExcludedLogins}
 	for name, caching := range config.Databases {
 		settings.Databases[name] = planner.Caching(caching)
 	}
@@ -52,7 +59,7 @@ func (in *invocation) describedProxy(general cachingFlags, stream streamFlag, da
 			Applications: p.Applications, Logins: p.Logins, Databases: p.Databases, Tables: p.Tables, Labels: p.Labels, QueryHashes: p.QueryHashes,
 		})
 	}
-	return admin.Proxy{Settings: settings, ChangeStream: stream.ChangeStream, DataDir: folder.DataDir}, err
+	return settings
 }
 
 func (f backendFlag) parse() (dsn.Backend, error) {

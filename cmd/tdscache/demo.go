@@ -1,7 +1,9 @@
 package main
 
 import (
+	"context"
 	"fmt"
+	"sync"
 
 	"github.com/dustin/go-humanize"
 
@@ -11,6 +13,7 @@ import (
 type demoCommand struct {
 	BackendListen string     `default:"127.0.0.1:14331" help:"Where the warehouse itself listens (database demo, login sa, password demo)."`
 	SalesRows     uint32     `default:"1000000" help:"Rows in dbo.sales."`
+	Traffic       bool       `help:"Play a small dashboard and its loads, so that the status page has something to show."`
 	Proxy         proxyFlags `embed:""`
 }
 
@@ -24,10 +27,11 @@ func (c *demoCommand) Run(in *invocation) error {
 		return err
 	}
 	defer ports.close()
+	logger := c.Proxy.logger(in)
 	warehouse, err := demo.Start(in.ctx, demo.Options{
 		Listen:    c.BackendListen,
 		SalesRows: int(c.SalesRows),
-		Logger:    c.Proxy.logger(in),
+		Logger:    logger,
 		Progress: func(done, total int) {
 			fmt.Fprintf(in.stdout, "\rGenerating dbo.sales: %s of %s rows", humanize.Comma(int64(done)), humanize.Comma(int64(total)))
 		},
@@ -37,8 +41,16 @@ func (c *demoCommand) Run(in *invocation) error {
 	}
 	defer warehouse.Close()
 	fmt.Fprintf(in.stdout, "\nThe warehouse is listening on %s\n", warehouse.Addr())
+	var traffic sync.WaitGroup
+	defer traffic.Wait()
+	ctx, stop := context.WithCancel(in.ctx)
+	defer stop()
 	return c.Proxy.serve(in, ports, warehouse.DSN(), func() {
 		fmt.Fprintf(in.stdout, demoHints, sqlcmdAddress(ports.tds))
+		if c.Traffic {
+			fmt.Fprintln(in.stdout, "Caching is being turned on for two viewers of a dashboard. dbo.sales is loaded every minute.")
+			traffic.Go(func() { playTraffic(ctx, sqlcmdAddress(ports.tds), warehouse.DSN(), logger) })
+		}
 	})
 }
 

@@ -23,6 +23,7 @@ type commandLine struct {
 	Config string `placeholder:"FILE" help:"YAML file whose keys are the flags' names. Flags and the environment override it."`
 
 	Demo    demoCommand    `cmd:"" help:"Run the proxy in front of an embedded sample warehouse."`
+	Init    initCommand    `cmd:"" help:"Inspect a server, write a config file that suits it, and print what is left to do."`
 	Serve   serveCommand   `cmd:"" help:"Run the proxy in front of a server."`
 	Check   checkCommand   `cmd:"" help:"Show what can be cached on a server, how fresh it would be, and the grants still needed."`
 	Track   trackCommand   `cmd:"" help:"Print the SQL that gives tables their own versions."`
@@ -41,10 +42,11 @@ type invocation struct {
 	hangups        chan os.Signal // asks for a reload
 
 	// These are what parse was given, and what it found.
-	args    []string
-	options []kong.Option
-	file    *configFile
-	values  settingValues
+	args     []string
+	options  []kong.Option
+	file     *configFile
+	values   settingValues
+	mistakes []string
 }
 
 func main() {
@@ -94,7 +96,7 @@ func (in *invocation) parse(line *commandLine, args []string, options ...kong.Op
 	if err != nil {
 		return nil, fmt.Errorf("%s (see tdscache --help)", withoutSecrets(err.Error(), args))
 	}
-	in.values = valuesOf(command, in.file)
+	in.values, in.mistakes = valuesOf(command, in.file), mistakesIn(command, in.file)
 	return command, nil
 }
 

@@ -102,7 +102,7 @@ func TestCheckTakesADatabasesOwnSettings(t *testing.T) {
 	var out strings.Builder
 	err = run(t.Context(), []string{"check", "--backend", warehouse.DSN(), "--config", path, "--watch=1ms"}, &out, io.Discard)
 	if err != nil || !strings.Contains(out.String(), "at most 7s stale") ||
-		strings.Count(out.String(), "the policy") != 1 || !strings.Contains(out.String(), `"policy 3", at most 9s stale`) {
+		strings.Count(out.String(), "under the policy") != 1 || !strings.Contains(out.String(), `"policy 3", at most 9s stale`) {
 		t.Errorf("check printed %q, %v", out.String(), err)
 	}
 }

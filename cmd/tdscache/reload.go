@@ -47,9 +47,10 @@ func valuesOf(command *kong.Context, file *configFile) settingValues {
 
 // A reloader gives a running proxy the settings that its command line would now start one with.
 type reloader struct {
-	in     *invocation
-	server *proxy.Server
-	logger *slog.Logger
+	in      *invocation
+	server  *proxy.Server
+	backend string // as the proxy was started with it
+	logger  *slog.Logger
 
 	mu      sync.Mutex    // orders the reloads, and guards inForce
 	inForce settingValues // A setting that needs a restart keeps its first value, and so is listed by every reload.
@@ -102,7 +103,7 @@ func (r *reloader) apply() (ops.Reloaded, error) {
 	if err != nil {
 		return outcome, err
 	}
-	config, err := flags.config(next, "")
+	config, err := flags.config(next, r.backend)
 	if err != nil {
 		return outcome, err
 	}
@@ -110,6 +111,7 @@ func (r *reloader) apply() (ops.Reloaded, error) {
 		return outcome, fmt.Errorf("%s: %w", next.file.path, err)
 	}
 	r.in.level.Set(flags.LogLevel)
+	next.warnOfMistakes(config, r.logger)
 	for _, key := range slices.Sorted(maps.Keys(next.values)) {
 		switch value := next.values[key]; {
 		case value == r.inForce[key]:

@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -21,7 +23,13 @@ type serveCommand struct {
 
 func (c *serveCommand) Run(in *invocation) error {
 	defer in.hearHangups()()
-	return c.run(in, func(ports ports) { fmt.Fprintf(in.stdout, serveHints, sqlcmdAddress(ports.tds)) })
+	return c.run(in, func(ports ports) {
+		turnOn := turnOnHint
+		if slices.ContainsFunc(slices.Collect(maps.Values(in.file.databases)), func(s section) bool { return s.cache() != nil && *s.cache() }) {
+			turnOn = ""
+		}
+		fmt.Fprintf(in.stdout, serveHints, sqlcmdAddress(ports.tds), turnOn)
+	})
 }
 
 func (c *serveCommand) run(in *invocation, ready func(ports)) error {
@@ -36,15 +44,19 @@ func (c *serveCommand) run(in *invocation, ready func(ports)) error {
 	return c.Proxy.serve(in, ports, c.Backend.Backend, func() { ready(ports) })
 }
 
-const serveHints = `
-Connect with your own login and database, and turn caching on:
-
-  sqlcmd -S %s -U LOGIN -d DATABASE -C -I
+const turnOnHint = `Turn caching on:
 
   ALTER DATABASE CURRENT SET RESULT_SET_CACHING ON;
   GO
 
-Run a query twice, then see what the cache did:
+`
+
+const serveHints = `
+Connect with your own login and database:
+
+  sqlcmd -S %s -U LOGIN -d DATABASE -C -I
+
+%sRun a query twice, then see what the cache did:
 
   SELECT result_cache_hit, result_cache_reason, command FROM queryinsights.exec_requests_history ORDER BY submit_time DESC;
   GO
@@ -99,8 +111,9 @@ func (f *proxyFlags) serve(in *invocation, ports ports, backend string, printHin
 	if err != nil {
 		return err
 	}
+	in.warnOfMistakes(config, config.Logger)
 	go boundMemory(in.ctx, config.MemoryBytes)
-	reloads := &reloader{in: in, server: server, logger: config.Logger, inForce: in.values}
+	reloads := &reloader{in: in, server: server, backend: backend, logger: config.Logger, inForce: in.values}
 	go reloads.followHangups(in.ctx)
 	stopped := make(chan error, 2)
 	go func() { stopped <- server.Serve(ports.tds) }()

@@ -56,9 +56,14 @@ func check(t *testing.T, backend dsn.Backend, database string, options CheckOpti
 	if options.Settings.Caching.Policy.MinTableRows == 0 {
 		options.Proxy = under(invalidation.Auto)
 	}
-	must(t, Check(t.Context(), backend, options, &out))
+	err := Check(t.Context(), backend, options, &out)
 	var report Report
-	must(t, json.Unmarshal([]byte(out.String()), &report))
+	if json.Unmarshal([]byte(out.String()), &report) != nil || errors.Is(err, ErrNoDatabase) != (report.Databases[0].Error != "") {
+		t.Fatalf("Check returned %v, and printed:\n%s", err, &out)
+	}
+	if !errors.Is(err, ErrNoDatabase) {
+		must(t, err)
+	}
 	return report.Databases[0]
 }
 

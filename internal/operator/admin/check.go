@@ -31,6 +31,9 @@ var systemDatabases = []string{"master", "model", "msdb", "tempdb"}
 // ErrMissed means that a change source did not notice a change, and must not be used on this server.
 var ErrMissed = errors.New("a change source missed a change")
 
+// ErrNoDatabase means that the monitor could inspect no database, so that nothing would be cached.
+var ErrNoDatabase = errors.New("the monitor could inspect no database, so nothing would be cached")
+
 // proofWait lets the proof of the counters finish, since no client is waiting.
 const proofWait = 30 * time.Second
 
@@ -62,30 +65,49 @@ type CheckOptions struct {
 	JSON  bool
 	// RefreshLogin, if set, has its rights checked too.
 	RefreshLogin *dsn.Backend
+	// Mistakes are those that the settings show without the backend. The report repeats them.
+	Mistakes []string
 }
 
 // Check prints what the proxy would make of a backend. Without Prove it writes only temporary tables. It
-// fails if the backend cannot be reached, or if a proof could not run or found ErrMissed.
+// fails if the backend cannot be reached, with ErrNoDatabase, or if a proof could not run or found ErrMissed.
 func Check(ctx context.Context, backend dsn.Backend, options CheckOptions, w io.Writer) error {
 	monitor := catalog.Open(backend)
 	defer monitor.Close()
-	if err := openStream(ctx, monitor, options.ChangeStream); err != nil {
-		return err
-	}
-	platform, err := monitor.Platform(ctx)
+	c, err := newChecker(ctx, backend, monitor, options)
 	if err != nil {
 		return err
 	}
-	c := checker{CheckOptions: options, backend: backend, monitor: monitor, platform: platform}
-	report := Report{Backend: backend.String(), Platform: platform.String(), Warnings: c.warnings(), SetSPN: c.setSPN()}
-	if report.Databases, err = c.databases(ctx); err != nil {
+	report, err := c.report(ctx)
+	if err != nil {
 		return err
 	}
-	report.StreamProblem = c.streamProblem()
-	if options.Prove {
+	mistakes, err := unmatched(ctx, monitor, options.Settings)
+	if err != nil {
+		return err
+	}
+	report.Mistakes = slices.Concat(options.Mistakes, mistakes)
+	if !slices.ContainsFunc(report.Databases, func(d DatabaseReport) bool { return d.Error == "" }) {
+		err = ErrNoDatabase
+	} else if options.Prove {
 		err = c.proveAll(ctx, report.Databases)
 	}
 	return errors.Join(err, ctx.Err(), report.write(w, options.JSON))
+}
+
+func newChecker(ctx context.Context, backend dsn.Backend, monitor *catalog.Monitor, options CheckOptions) (checker, error) {
+	if err := openStream(ctx, monitor, options.ChangeStream); err != nil {
+		return checker{}, err
+	}
+	platform, err := monitor.Platform(ctx)
+	return checker{CheckOptions: options, backend: backend, monitor: monitor, platform: platform}, err
+}
+
+func (c checker) report(ctx context.Context) (report Report, err error) {
+	report = Report{Backend: c.backend.String(), Platform: c.platform.String(), Warnings: c.warnings(), SetSPN: c.setSPN()}
+	report.Databases, err = c.databases(ctx)
+	report.StreamProblem = c.streamProblem()
+	return report, err
 }
 
 type checker struct {
@@ -101,8 +123,8 @@ type checker struct {
 
 func (c checker) warnings() []string {
 	var warnings []string
-	if config := c.backend.Config; config.Encryption == msdsn.EncryptionOff || config.Encryption == msdsn.EncryptionDisabled {
-		warnings = append(warnings, "The monitor's connection need not be encrypted: add encrypt=true to the connection string.")
+	if config := c.backend.Config; !encrypts(config) {
+		warnings = append(warnings, "The monitor's connection can be read on the network unless the server forces encryption: add encrypt=true to the connection string.")
 	} else if config.TrustServerCertificate {
 		warnings = append(warnings, "The backend's certificate is not verified, because of TrustServerCertificate.")
 	}
@@ -110,6 +132,10 @@ func (c checker) warnings() []string {
 		warnings = append(warnings, "A hit is not audited by the backend. Audit settings outside the database may be hidden from the monitor.")
 	}
 	return warnings
+}
+
+func encrypts(config msdsn.Config) bool {
+	return config.Encryption != msdsn.EncryptionOff && config.Encryption != msdsn.EncryptionDisabled
 }
 
 // streamProblem is asked after the databases, whose probes show whether the stream reads the monitor's server.
@@ -150,7 +176,7 @@ func (c checker) databases(ctx context.Context) ([]DatabaseReport, error) {
 			return nil, err
 		}
 		names = slices.DeleteFunc(slices.AppendSeq(names, maps.Keys(locked)), func(name string) bool {
-			return slices.Contains(systemDatabases, name) && !strings.EqualFold(name, c.backend.Config.Database)
+			return isSystemDatabase(name) && !strings.EqualFold(name, c.backend.Config.Database)
 		})
 		slices.Sort(names)
 	}

@@ -58,6 +58,9 @@ func (c checker) inspect(ctx context.Context, report *DatabaseReport) error {
 			table.Source, table.Moves = choice.Source.String(), seen.tableMoves[i]
 		}
 	}
+	if err := c.noteRefusals(ctx, report); err != nil {
+		return err
+	}
 	report.LogMoves, report.Intervals, report.Freshness = seen.logMoves, intervals, c.freshness(tokens, survey, seen.choices)
 	report.Freshness += c.looserPolicies(report.Name)
 	if db.IsLakehouse() {

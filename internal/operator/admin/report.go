@@ -16,6 +16,8 @@ type Report struct {
 	Backend  string   `json:"backend"`
 	Platform string   `json:"platform"`
 	Warnings []string `json:"warnings,omitempty"`
+	// Mistakes are settings that have no effect, or can hardly be what was meant.
+	Mistakes []string `json:"mistakes,omitempty"`
 	// StreamProblem says why the change stream that was asked for does not work.
 	StreamProblem string `json:"stream_problem,omitempty"`
 	// SetSPN is the command that lets Kerberos clients log in through the proxy.
@@ -51,12 +53,14 @@ type TableReport struct {
 	Name string `json:"name"`
 	// Rows is an estimate or a lower bound, and negative if unknown.
 	Rows int64 `json:"rows"`
-	// Source is empty if none follows the table, which is then not cached.
+	// Source is empty if the table is not cached, for want of one or because of a Refusal.
 	Source string `json:"source"`
 	// Moves is the number of intervals in which its token moved.
 	Moves int `json:"moves"`
 	// Why says why it has no source, or no narrower one, if there is a reason worth telling.
 	Why string `json:"why,omitempty"`
+	// Refusal is the rule or the setting that keeps the table's queries out of the cache, if any does.
+	Refusal string `json:"refusal,omitempty"`
 }
 
 // A Verdict is what to expect of some tables, and how to do better.
@@ -97,6 +101,9 @@ func (r Report) print(w io.Writer) error {
 	fmt.Fprintf(&text, "%s is %s.\n", r.Backend, r.Platform)
 	if r.StreamProblem != "" {
 		fmt.Fprintf(&text, "Problem: %s\n", r.StreamProblem)
+	}
+	for _, mistake := range r.Mistakes {
+		fmt.Fprintf(&text, "Warning: %s\n", mistake)
 	}
 	for _, warning := range r.Warnings {
 		fmt.Fprintf(&text, "Note: %s\n", warning)

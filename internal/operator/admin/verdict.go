@@ -12,9 +12,11 @@ import (
 
 // verdicts say what the watch means for the large tables. One move may be chance, so it takes two to expect no hits.
 func (c checker) verdicts(report DatabaseReport, survey catalog.Survey, interval time.Duration) []Verdict {
-	var unfollowed, onLog, written []string
+	var refused, unfollowed, onLog, written []string
 	for _, table := range report.Tables {
 		switch {
+		case table.Refusal != "":
+			refused = append(refused, table.Name)
 		case table.Source == "":
 			unfollowed = append(unfollowed, table.Name)
 		case table.Source == invalidation.Log.String():
@@ -30,6 +32,7 @@ func (c checker) verdicts(report DatabaseReport, survey catalog.Survey, interval
 		}
 	}
 	watched := seconds(interval * intervals)
+	add(refused, "expect no hits on %s: the rules or the settings refuse the queries", "")
 	add(unfollowed, "expect no hits on %s: there is no change source", c.cure(report, survey, unfollowed))
 	unit := "the database"
 	if c.platform.Traits().ServerWideToken {
@@ -41,8 +44,11 @@ func (c checker) verdicts(report DatabaseReport, survey catalog.Survey, interval
 		add(onLog, "expect hits on %s until anything in "+unit+" is written, which "+happened(report.LogMoves)+" in "+watched, c.cure(report, survey, onLog))
 	}
 	add(written, c.expectation()+" on %s: written more than once in "+watched, "load in fewer batches, or accept older answers with --max-staleness")
-	if verdicts == nil && len(report.Tables) > 0 {
+	switch {
+	case verdicts == nil && len(report.Tables) > 0:
 		verdicts = []Verdict{{Text: "expect hits on every table above, until that table itself is written"}}
+	case len(unfollowed)+len(onLog) == 0 && len(refused)+len(written) < len(report.Tables):
+		verdicts = append(verdicts, Verdict{Text: "expect hits on every other table above, until that table itself is written"})
 	}
 	return verdicts
 }
@@ -114,12 +120,13 @@ func (c checker) cure(report DatabaseReport, survey catalog.Survey, names []stri
 	return strings.Join(cures, "; and ")
 }
 
-// trackCommand quotes names in a way that both PowerShell and POSIX shells read as text, unless they hold a quote.
+// shellQuoted quotes in a way that both PowerShell and POSIX shells read as text, unless it holds a quote.
+func shellQuoted(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
+
 func trackCommand(flags, database string, tables []string) string {
-	quote := func(name string) string { return "'" + strings.ReplaceAll(name, "'", `'\''`) + "'" }
-	command := "tdscache track --backend DSN " + flags + "--database " + quote(database)
+	command := "tdscache track --backend DSN " + flags + "--database " + shellQuoted(database)
 	for _, table := range tables {
-		command += " " + quote(table)
+		command += " " + shellQuoted(table)
 	}
 	return command
 }

@@ -3,6 +3,7 @@ package login
 import (
 	"errors"
 	"fmt"
+	"io"
 	"net"
 
 	"github.com/tdscache/tdscache/tds"
@@ -26,6 +27,8 @@ func (a *attempt) readFirst(conn net.Conn) (first tds.PacketType, strict bool, e
 	a.client, a.encrypted = newLeg(conn), strict
 	header, payload, err := a.client.receive()
 	switch {
+	case strict && errors.Is(err, io.EOF): // Only the TLS handshake was tried.
+		return 0, strict, fmt.Errorf("%w: %w", ErrNoLogin, err)
 	case err != nil:
 	case header.Type == tds.PacketLogin7:
 		if a.login, err = tds.ParseLogin7(payload); err != nil {

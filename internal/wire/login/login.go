@@ -27,6 +27,12 @@ const (
 // ErrRejected means that the backend turned the login down, and the client has its error.
 var ErrRejected = errors.New("the backend rejected the login")
 
+// ErrNoLogin marks a client that only tried the port, as a balancer's health check does.
+var ErrNoLogin = errors.New("the client tried no login")
+
+// briefWait is too short for any driver to have given up on its login.
+const briefWait = 500 * time.Millisecond
+
 // Relay logs clients in to one backend.
 type Relay struct {
 	Backend    dsn.Backend
@@ -132,6 +138,9 @@ func (r *Relay) run(ctx context.Context, client net.Conn, refusal error) (*Sessi
 	session, err := a.relay(limited, refusal)
 	if err != nil {
 		a.backend.close()
+		if limited.left == maxUnauthenticated { // It sent nothing, and then closed, reset or idled.
+			err = fmt.Errorf("%w: %w", ErrNoLogin, err)
+		}
 		return nil, err
 	}
 	limited.lifted = true
@@ -165,7 +174,11 @@ func (a *attempt) relay(client *allowance, refusal error) (*Session, error) {
 		return nil, fmt.Errorf("%w (and the client did not wait to be told)", refusal)
 	case err != nil && client.left == unread && !errors.Is(err, os.ErrDeadlineExceeded):
 		// It has not seen our certificate, so that is not to blame.
-		return nil, fmt.Errorf("the client hung up after PRELOGIN, which took %v with the backend", waited.Round(time.Millisecond))
+		err = fmt.Errorf("the client hung up after PRELOGIN, which took %v with the backend", waited.Round(time.Millisecond))
+		if waited < briefWait {
+			err = fmt.Errorf("%w: %w", ErrNoLogin, err)
+		}
+		return nil, err
 	case err != nil:
 		return nil, err
 	case refusal != nil:
