@@ -17,7 +17,15 @@ func newJDBCTwins(t *testing.T, flags ...string) jdbcTwins {
 	t.Helper()
 	microsoftDriver(t, "TDSCACHE_TEST_JDBC")
 	bed := testbed.New(t, flags...)
+	awaitMonitor(t, bed)
 	return jdbcTwins{bed, t, startJDBC(t, newPlan(t, bed.Target(bed.Through), nil)), startJDBC(t, newPlan(t, bed.Target(), nil))}
+}
+
+// awaitMonitor waits for a first hit. Queries are forwarded while the monitor logs in, which is slow on Babelfish.
+func awaitMonitor(t *testing.T, bed *testbed.Bed) {
+	t.Helper()
+	s := bed.Session(t)
+	testbed.Eventually(t, "the monitor", func() bool { return s.Same(testbed.Stores).Hit })
 }
 
 func (c jdbcTwins) same(steps ...step) {
@@ -73,10 +81,11 @@ func TestJDBCScrollableResultLeavesCachingOn(t *testing.T) {
 		t.Skip("the embedded warehouse has no server cursors")
 	}
 	scroll := step{SQL: ".scroll SELECT id, amount, sold, note FROM dbo.sales ORDER BY id"}
-	c.same(salesTotal, scroll, salesTotal, scroll)
+	prepared := step{SQL: ".scroll-prepared SELECT id, note FROM dbo.sales WHERE id < ? ORDER BY id"}
+	c.same(salesTotal, scroll, salesTotal, prepared, salesTotal, scroll)
 	c.through.do(step{SQL: testbed.Raise})
 	other := c.Session(t)
 	other.Warm(testbed.Total)
 	c.same(salesTotal, salesTotal)
-	c.wantHits("sales_total", "1212")
+	c.wantHits("sales_total", "12212")
 }

@@ -110,6 +110,7 @@ func TestImplicitTransactionIsLeftToTheBackendWhereItIsInDoubt(t *testing.T) {
 	for _, c := range []struct{ setUp, query, reason string }{
 		{"SET NOCOUNT OFF", "DECLARE @n int = 0; IF @n = 1 SELECT COUNT(*) FROM dbo.sales ELSE SELECT 0", "IMPLICIT_TRANSACTIONS"},
 		{"SET NOCOUNT OFF", "SELECT dbo.sold()", "IMPLICIT_TRANSACTIONS"},
+		{"SET NOCOUNT OFF", "WITH unused AS (SELECT id FROM dbo.sales) SELECT 5", "IMPLICIT_TRANSACTIONS"},
 		{"SET TRANSACTION ISOLATION LEVEL SNAPSHOT", testbed.Total, "READ COMMITTED"},
 	} {
 		p := s.pair(t, tdstest.Options{})

@@ -80,6 +80,9 @@ func (p *Planner) Explain(ctx context.Context, name string, text *request.Text, 
 	if err == nil && x.Objects != nil {
 		err = x.readElsewhere(&pl)
 	}
+	if err == nil && x.Objects != nil && x.refusal.Cacheable() {
+		x.refusal = pl.checkReplica(x.Objects)
+	}
 	x.Policy, x.Bound = pl.policy(), pl.bound
 	return x, err
 }

@@ -10,7 +10,7 @@ import (
 // surelyReadsTable reports whether running the request would open a transaction under
 // IMPLICIT_TRANSACTIONS. A batch may skip its query, and servers differ about a function's reads.
 func (plan *Plan) surelyReadsTable() bool {
-	if !plan.call.Text.Single {
+	if !plan.call.Text.FromTable {
 		return false
 	}
 	for d := range plan.dependencies {

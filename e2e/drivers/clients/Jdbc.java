@@ -42,6 +42,14 @@ public class Jdbc {
                     print(cursor.executeQuery(words[1]));
                 }
             }
+            case ".scroll-prepared" -> {
+                try (PreparedStatement cursor = connection.prepareStatement(words[1], ResultSet.TYPE_SCROLL_INSENSITIVE, ResultSet.CONCUR_READ_ONLY)) {
+                    for (int bound = 2; bound < 5; bound++) {
+                        cursor.setInt(1, bound);
+                        print(cursor.executeQuery());
+                    }
+                }
+            }
             default -> throw new IllegalArgumentException("unknown step " + words[0]);
         }
     }

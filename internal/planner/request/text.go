@@ -46,6 +46,8 @@ type properties struct {
 	Declared [32]byte
 	// Single: the text is one SELECT, so that @@ROWCOUNT after it is its number of rows.
 	Single bool
+	// FromTable: it is Single, and surely reads a table or a view.
+	FromTable bool
 	// Staleness is the bound that a comment asks for.
 	Staleness Staleness
 	// Unprepared lists the handles that the text frees, and is empty if they are not all literals.
@@ -153,6 +155,7 @@ func (t *Text) read(sql, declarations string) *properties {
 		shared.Effect = tsql.LexicalEffects(sql, options)
 	} else {
 		shared.Effect, usage = tsql.Analyze(batch)
+		shared.FromTable = selectsFromTable(batch)
 		shared.Single, t.Layout = isSingleSelect(batch), batch.Layout(usage.Prints)
 		if shared.Effect.Unprepares {
 			shared.Unprepared = unpreparedHandles(batch)
