@@ -84,6 +84,10 @@ func NewClosure(objects []Object) *Closure {
 	if !slices.ContainsFunc(objects, func(o Object) bool { return o.Kind == Table }) {
 		c.found = append(c.found, objectFinding{finding: finding{Verdict: Verdict{Rule: NoTable}}})
 	}
+	// Whether such a module may leave its database depends on TRUSTWORTHY and on signatures, which nothing follows.
+	if len(c.elsewhere) > 0 && slices.ContainsFunc(c.found, func(f objectFinding) bool { return f.Rule == ModuleExecuteAs }) {
+		c.found = append(c.found, objectFinding{finding: finding{Verdict: Verdict{Rule: CrossDatabase, Detail: "with a module WITH EXECUTE AS"}}})
+	}
 	c.sortFindings()
 	return c
 }

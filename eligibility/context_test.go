@@ -154,6 +154,7 @@ func TestWhatCannotBeFollowedIsRefused(t *testing.T) {
 			where("x = mine::Parse('a')"), babelfish(query("SELECT doc.value('a', 'int') FROM sales")), babelfish(where("c = {fn UCASE(c)}")),
 		},
 		CrossDatabase: {
+			{text: "EXEC dbo.p", modules: []Object{module(Procedure, "p", "CREATE PROCEDURE dbo.p WITH EXECUTE AS OWNER AS SELECT a FROM sales, other.dbo.t")}},
 			query("EXEC other.dbo.p"), query("SELECT id FROM server.other.dbo.sales"),
 			outside(View, "CREATE VIEW v AS SELECT a FROM other..t", ""), outside(View, "CREATE VIEW v AS SELECT a FROM sales", ""),
 			outside(View, "CREATE VIEW v AS SELECT a FROM other.dbo.t, DEMO.dbo.sales", ""), outside(Synonym, "", "[server].[other].[dbo].[t]"),
