@@ -5,27 +5,43 @@ import (
 	"crypto/rsa"
 	"crypto/tls"
 	"crypto/x509"
+	"crypto/x509/pkix"
 	"errors"
-	"math/big"
 	"net"
+	"net/url"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/tdscache/tdscache/internal/backend/catalog"
 	"github.com/tdscache/tdscache/internal/testrig/tdstest"
 	"github.com/tdscache/tdscache/tds"
 )
 
-// oldServer signs with SHA-1 alone, and like Windows hangs up on a client that does
-// not offer that. It rejects every login, which shows that the handshake went through.
-func oldServer(t *testing.T) string {
+// sha1Certificate is signed with SHA-1 by an authority. Both also come as files, escaped for a URL.
+func sha1Certificate(t *testing.T) (cert tls.Certificate, file, authorityFile string) {
 	key, err := rsa.GenerateKey(rand.Reader, 1024)
 	must(t, err)
-	template := &x509.Certificate{SerialNumber: big.NewInt(1), SignatureAlgorithm: x509.SHA1WithRSA}
-	der, err := x509.CreateCertificate(rand.Reader, template, template, &key.PublicKey, key)
-	must(t, err)
-	cert := tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key, SupportedSignatureAlgorithms: []tls.SignatureScheme{tls.PKCS1WithSHA1}}
+	authority := &x509.Certificate{Subject: pkix.Name{CommonName: "authority"}, NotAfter: time.Now().Add(time.Hour), IsCA: true, BasicConstraintsValid: true}
+	server := &x509.Certificate{IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, NotAfter: authority.NotAfter, SignatureAlgorithm: x509.SHA1WithRSA}
+	sign := func(template *x509.Certificate) ([]byte, string) {
+		der, err := x509.CreateCertificate(rand.Reader, template, authority, &key.PublicKey, key)
+		must(t, err)
+		path := filepath.Join(t.TempDir(), "certificate.der")
+		must(t, os.WriteFile(path, der, 0o600))
+		return der, url.QueryEscape(path)
+	}
+	_, authorityFile = sign(authority)
+	der, file := sign(server)
+	return tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key, SupportedSignatureAlgorithms: []tls.SignatureScheme{tls.PKCS1WithSHA1}}, file, authorityFile
+}
+
+// oldServer has one version of TLS, and like Windows hangs up on a client that does not offer it
+// or SHA-1. It rejects every login, which shows that the handshake went through.
+func oldServer(t *testing.T, cert tls.Certificate, version uint16) string {
 	serve := func(conn net.Conn) {
 		defer conn.Close()
 		l := newLeg(conn)
@@ -33,11 +49,11 @@ func oldServer(t *testing.T) string {
 			return
 		}
 		_ = l.send(tds.PacketReply, 0, ownPrelogin.With(tds.PreloginEncryption, byte(tds.EncryptRequired)).Append(nil))
-		secure, err := tds.ServerTLS(conn, &tls.Config{GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
-			if !slices.Contains(hello.SignatureSchemes, tls.PKCS1WithSHA1) {
-				return nil, errors.Join(errors.New("no common signature"), conn.Close())
+		secure, err := tds.ServerTLS(conn, &tls.Config{GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+			if !slices.Contains(hello.SignatureSchemes, tls.PKCS1WithSHA1) || !slices.Contains(hello.SupportedVersions, version) {
+				return nil, errors.Join(errors.New("nothing in common"), conn.Close())
 			}
-			return &cert, nil
+			return &tls.Config{Certificates: []tls.Certificate{cert}, MinVersion: version, MaxVersion: version, SessionTicketsDisabled: true}, nil
 		}}, full)
 		if err == nil {
 			l = newLeg(secure)
@@ -58,16 +74,21 @@ func oldServer(t *testing.T) string {
 
 func TestSHA1IsNamedAndCanBeAllowed(t *testing.T) {
 	t.Setenv("GODEBUG", "") // which also undoes the option afterwards
-	server := oldServer(t)
-	for _, c := range []struct{ options, want string }{
-		{"", "add tlssha1=true"},
-		{"?tlssha1=false", "add tlssha1=true"},
-		{"?TlsSha1=Yes", "Login failed"},
+	cert, file, authorityFile := sha1Certificate(t)
+	server, older := oldServer(t, cert, tls.VersionTLS12), oldServer(t, cert, tls.VersionTLS10)
+	for _, c := range []struct{ backend, want string }{
+		{server, "add tlssha1=true"},
+		{server + "?tlssha1=false", "add tlssha1=true"},
+		{server + "?TlsSha1=Yes", "Login failed"},
+		{server + "?tlssha1=true&encrypt=true&certificate=" + authorityFile, "servercertificate=FILE"},
+		{server + "?tlssha1=true&encrypt=true&servercertificate=" + file, "Login failed"},
+		{older + "?tlssha1=true", "add tlsmin=1.0"},
+		{older + "?tlssha1=true&tlsmin=1.0", "Login failed"},
 	} {
-		newFront(t, server+c.options).refused(tdstest.Options{Encryption: full}, c.want)
-		monitor := catalog.Open(newRelay(t, server+c.options).Backend)
+		newFront(t, c.backend).refused(tdstest.Options{Encryption: full}, c.want)
+		monitor := catalog.Open(newRelay(t, c.backend).Backend)
 		if _, err := monitor.Platform(t.Context()); err == nil || !strings.Contains(err.Error(), c.want) {
-			t.Errorf("with %q the monitor got %v, want %q", c.options, err, c.want)
+			t.Errorf("with %q the monitor got %v, want %q", c.backend, err, c.want)
 		}
 		monitor.Close()
 	}
