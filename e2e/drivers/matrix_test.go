@@ -20,6 +20,10 @@ type driver struct {
 	tls, mars bool
 	// uncached is the reason why none of its queries is cached, if so.
 	uncached string
+	// noPrelogin says that it sends PRELOGIN only for TLS. Babelfish never answers it otherwise.
+	noPrelogin bool
+	// notOnBabelfish is why it cannot work there even on a direct connection, if so.
+	notOnBabelfish string
 }
 
 var drivers = []driver{
@@ -37,11 +41,11 @@ var drivers = []driver{
 	{name: "python-tds", run: python("pytds")},
 	{name: "python-tds MARS", run: python("pytds", "mars"), mars: true},
 	{name: "PHP PDO", run: pdo},
-	{name: "PHP sqlsrv", run: sqlsrv(), tls: true},
+	{name: "PHP sqlsrv", run: sqlsrv(), tls: true, notOnBabelfish: "sqlsrv takes the unnumbered message of Babelfish's login for an error"},
 	{name: "PHP sqlsrv MARS", run: sqlsrv("mars"), tls: true, mars: true},
 	{name: "Perl DBI", run: perl},
-	{name: "jTDS", run: jtds, uncached: "TDS below 7.2"},
-	{name: "jTDS TLS", run: jtds, tls: true, uncached: "TDS below 7.2"},
+	{name: "jTDS", run: jtds, uncached: "TDS below 7.2", noPrelogin: true},
+	{name: "jTDS TLS", run: jtds, tls: true, uncached: "TDS below 7.2", noPrelogin: true},
 	{name: "JDBC largest packets", run: jdbc("packetSize=0"), tls: true},
 	{name: "JDBC", run: jdbc(), tls: true},
 	{name: "ODBC 18", run: odbc18(), tls: true},
@@ -71,6 +75,9 @@ func runMatrix(t *testing.T, rules string, drivers []driver) {
 			if d.mars && backend.Platform == testbed.Babelfish {
 				t.Skip("Babelfish has no MARS")
 			}
+			if d.notOnBabelfish != "" && backend.Platform == testbed.Babelfish {
+				t.Skip(d.notOnBabelfish)
+			}
 			if err := backend.Quietly(func() error { return d.round(t, backend, proxy) }); err != nil {
 				t.Error(err)
 			}
@@ -87,7 +94,7 @@ func (d driver) round(t *testing.T, backend *testbed.Backend, proxy *testbed.Pro
 
 	direct := newPlan(t, backend.Target(), reads)
 	through := newPlan(t, backend.Target(proxy.Through), slices.Concat(reads, reads, []step{{SQL: testbed.Raise}}, reads, reads))
-	through.Encrypt = d.tls
+	direct.Encrypt, through.Encrypt = d.noPrelogin && backend.Platform == testbed.Babelfish, d.tls
 
 	before := direct.answers(t, d.run(t, direct))
 	got := through.answers(t, d.run(t, through))
