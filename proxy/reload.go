@@ -26,6 +26,7 @@ func (s *Server) Reload(config Config) error {
 		*settings = next
 	})
 	s.switches.Impose(config.imposer())
+	s.history.NoteReload()
 	for _, name := range cached {
 		if !s.Caches(name) {
 			s.drop(name)

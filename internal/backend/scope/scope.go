@@ -165,7 +165,7 @@ func (s *Scope) read(ctx context.Context, r *invalidation.Reading, last *State, 
 	state.Versions, state.NoVersions = joinChoices(r, choices)
 	state.wanted = reads.wanted
 	state.wanted.Marked = state.marks.IDs()
-	d.tables.noteChoices(choices)
+	d.tables.noteChoices(choices, r.Started)
 	return state, nil
 }
 

@@ -23,6 +23,11 @@ type TableStatus struct {
 	Note string
 	// Changed is when the table's token was last seen to have moved, or zero.
 	Changed time.Time
+	// Changes counts the times that it was. Writes between two queries count as one.
+	Changes int64
+	// Moved is the start of the probe that last showed another token or source, and Busy says that a write was then in flight.
+	Moved invalidation.Moment
+	Busy  bool
 
 	token string
 }
@@ -44,7 +49,7 @@ func (l *tableList) noteDatabaseToken(token string) {
 	l.databaseToken = token
 }
 
-func (l *tableList) noteChoices(choices []Choice) {
+func (l *tableList) noteChoices(choices []Choice, asOf invalidation.Moment) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, choice := range choices {
@@ -54,15 +59,35 @@ func (l *tableList) noteChoices(choices []Choice) {
 		if l.tables == nil || !known && len(l.tables) >= maxListedTables {
 			l.tables = map[string]TableStatus{}
 		}
-		status := TableStatus{Table: choice.Table, Source: choice.Source, Problem: choice.Problem, Changed: before.Changed, token: choice.Token}
+		status := TableStatus{
+			Table: choice.Table, Source: choice.Source, Problem: choice.Problem, token: choice.Token, Busy: choice.Busy,
+			Changed: before.Changed, Changes: before.Changes, Moved: before.Moved,
+		}
 		if choice.Problem == nil {
 			status.Note = strings.Join(choice.PassedOver, "; ")
 		}
 		if known && before.Source == status.Source && before.token != status.token {
-			status.Changed = time.Now()
+			status.Changed, status.Changes = time.Now(), status.Changes+1
+		}
+		if known && (before.Source != status.Source || before.token != status.token) {
+			status.Moved = asOf
 		}
 		l.tables[name] = status
 	}
+}
+
+// Table returns what has been seen of one table. Written is its last write in the ledger if that
+// is its source, which has no token to move, and else zero.
+func (d *Database) Table(table invalidation.Table, written invalidation.Moment) TableStatus {
+	l, name := &d.tables, table.String()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	status, known := l.tables[name]
+	if known && written > status.Moved {
+		status.Moved, status.Changes = written, status.Changes+1
+		l.tables[name] = status
+	}
+	return status
 }
 
 // noteDistrust shows at once. A table gets its next source when a query asks for it.

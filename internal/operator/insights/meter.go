@@ -49,6 +49,8 @@ type Point struct {
 	Start    time.Time
 	Outcomes [outcomeCount]Histogram // by Outcome
 	Saved    time.Duration
+	// WouldHaveHit counts observe mode's hits, which are among the NotApplicable.
+	WouldHaveHit int64
 }
 
 // Totals are of the requests recorded since the store was opened.
@@ -75,6 +77,12 @@ type Snapshot struct {
 
 // NetSaved is the time that hits saved, less that of the proxy's own requests. It may be negative.
 func (s *Snapshot) NetSaved() time.Duration { return s.Saved - s.Stats.Cost.Sum().Elapsed }
+
+// BackendTime is what all requests would have taken without the cache: the time of those that
+// were relayed, and the time that the hits saved.
+func (s *Snapshot) BackendTime() time.Duration {
+	return s.Saved + s.Outcomes[Created].Elapsed + s.Outcomes[NotApplicable].Elapsed
+}
 
 // meter keeps the counters. Only the collector adds to it.
 type meter struct {
@@ -110,6 +118,9 @@ func (m *meter) add(r *Request) {
 	if p := m.point(stepOf(r.Submitted.Add(r.Elapsed))); p != nil {
 		p.Outcomes[r.Outcome].add(r.Elapsed)
 		p.Saved += saved
+		if r.Observed != NotObserved {
+			p.WouldHaveHit++
+		}
 	}
 }
 

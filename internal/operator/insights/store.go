@@ -10,6 +10,7 @@ import (
 	"iter"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tdscache/tdscache/internal/storage/budget"
@@ -39,6 +40,8 @@ type Options struct {
 	Entries iter.Seq[Entry]
 	Stats   func() Stats
 	Peers   Peers // nil outside a fleet
+	// InForce is called like Stats, and tells the advice what has been done already. It may be nil.
+	InForce func(database string) InForce
 	// Memory bounds what the queries take together. It may be nil.
 	Memory *budget.Budget
 	// BeforeRead returns once the requests whose replies have been sent are recorded. It may be nil.
@@ -52,6 +55,9 @@ type Store struct {
 	inbox  inbox
 	folder *folder // nil if history is in memory only
 	turns  turns
+	// These are when the store was opened and the settings were last read, in Unix microseconds.
+	started  int64
+	reloaded atomic.Int64
 
 	// mu guards the fields below. It is never held during I/O, and never taken by a session.
 	mu       sync.Mutex
@@ -87,6 +93,9 @@ func newStore(dir string, opts Options) (*Store, error) {
 	if opts.BeforeRead == nil {
 		opts.BeforeRead = func() {}
 	}
+	if opts.InForce == nil {
+		opts.InForce = func(string) InForce { return InForce{Terms: func(Asker) Terms { return Terms{} }} }
+	}
 	if opts.Retention < 0 {
 		return nil, errors.New("history: the retention must not be negative")
 	}
@@ -95,11 +104,13 @@ func newStore(dir string, opts Options) (*Store, error) {
 	}
 	st := &Store{
 		opts:     opts,
+		started:  opts.Now().UnixMicro(),
 		limits:   defaultLimits,
 		sessions: map[*Session]sessionState{},
 		meter:    newMeter(opts.Now()),
 		stop:     make(chan struct{}),
 	}
+	st.NoteReload()
 	var stored []*segment
 	if dir != "" {
 		var err error

@@ -22,6 +22,8 @@ type queryGroup struct {
 	elapsed, saved int64
 	spread         span            // of elapsed times
 	byMilliseconds map[int64]int64 // runs
+
+	observedHits, observedSaved int64 // what observe mode would have served
 }
 
 type groupColumn = column[*queryGroup]
@@ -79,6 +81,9 @@ func (g *queryGroup) add(r storedRequest) {
 	if r.ending().outcome == Hit {
 		g.hits++
 		g.saved += r.saved
+	} else if r.ending().observed != NotObserved {
+		g.observedHits++
+		g.observedSaved += r.saved
 	}
 }
 

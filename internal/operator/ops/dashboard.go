@@ -5,7 +5,9 @@ import (
 	"context"
 	"net/http"
 	"slices"
+	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tdscache/tdscache/eligibility"
@@ -19,10 +21,11 @@ const (
 	recentWindow   = time.Hour
 	recentRequests = 100_000
 
-	shownQueries  = 10
-	shownAdvice   = 5
-	shownSubjects = 3
-	shownTables   = 200
+	// A page asks for as much of each list as it shows, up to longestList.
+	longestList  = 1000
+	defaultList  = 200
+	keptSubjects = 5
+	previewRunes = 400
 )
 
 // dashboard is the page's data, and no stable API.
@@ -33,6 +36,11 @@ type dashboard struct {
 	BoundsMS []float64 `json:"bounds_ms"`
 	Series   []point   `json:"series"`
 	Reasons  []reason  `json:"reasons"`
+
+	// BackendProblem says why the backend did not answer its last check, if it did not.
+	BackendProblem string `json:"backend_problem,omitempty"`
+	vitals.Setup
+	DatabaseCount int `json:"database_count"`
 
 	Recent recent `json:"recent"`
 
@@ -45,6 +53,7 @@ type point struct {
 	Hit           total `json:"hit"`
 	Miss          total `json:"miss"`
 	NotApplicable total `json:"not_applicable"`
+	WouldHaveHit  int64 `json:"would_have_hit,omitempty"`
 }
 
 type total struct {
@@ -65,57 +74,92 @@ type recent struct {
 	Queries  []query   `json:"queries"`
 	Advice   []advice  `json:"advice"`
 	Problem  string    `json:"problem,omitempty"`
+
+	QueryCount  int `json:"query_count"`
+	AdviceCount int `json:"advice_count"`
 }
 
 type query struct {
 	Hash    string  `json:"hash"`
-	Command string  `json:"command"`
+	Command string  `json:"command"` // in a list, only its start
+	Cause   string  `json:"cause,omitempty"`
 	Runs    int64   `json:"runs"`
 	Hits    int64   `json:"hits"`
 	SpentMS float64 `json:"spent_ms"`
 	SavedMS float64 `json:"saved_ms"`
 }
 
-// advice is that for one cause, whose cure is the same in every database.
+// advice is that for one cause and cure, in any database.
 type advice struct {
-	Cause    string   `json:"cause"`
-	Subjects []string `json:"subjects,omitempty"` // the costliest
-	Database string   `json:"database"`           // of Example
-	Cure     string   `json:"cure"`
-	Example  string   `json:"example"`
-	Requests int64    `json:"requests"`
-	LostMS   float64  `json:"lost_ms"`
+	Cause        string   `json:"cause"`
+	Subjects     []string `json:"subjects,omitempty"` // the costliest
+	MoreSubjects int      `json:"more_subjects,omitempty"`
+	Database     string   `json:"database"` // of Example, like Hash
+	Hash         string   `json:"hash"`
+	Cure         string   `json:"cure"`
+	Example      string   `json:"example"`
+	Requests     int64    `json:"requests"`
+	LostMS       float64  `json:"lost_ms"`
 }
 
 type dashboardCache struct {
 	mu     sync.Mutex
 	latest *dashboard // immutable
 	made   time.Time
+
+	outdated atomic.Bool // It is set without mu, so that no button waits for a build.
 }
 
 func (c *dashboardCache) get(now func() time.Time, build func() *dashboard) *dashboard {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.latest == nil || now().Sub(c.made) >= dashboardLife {
+	if c.outdated.Swap(false) || c.latest == nil || now().Sub(c.made) >= dashboardLife {
 		c.latest = build()
 		c.made = now() // after the work, so that slow work is not done back to back
 	}
 	return c.latest
 }
 
-func (s *Site) serveDashboard(w http.ResponseWriter, _ *http.Request) {
-	_ = answer(w, http.StatusOK).Encode(s.dashboard.get(time.Now, s.buildDashboard))
+// shownAtOnce wraps a route that changes something, so that the page which called it does not show the state from before.
+func (s *Site) shownAtOnce(change http.HandlerFunc) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		change(w, r)
+		s.dashboard.outdated.Store(true)
+	}
+}
+
+func (s *Site) serveDashboard(w http.ResponseWriter, r *http.Request) {
+	asked := func(list string) int {
+		n, err := strconv.Atoi(r.URL.Query().Get(list))
+		if err != nil || n < 1 {
+			return defaultList
+		}
+		return n
+	}
+	d := *s.dashboard.get(time.Now, s.buildDashboard)
+	d.Tables, d.Databases = first(asked("tables"), d.Tables), first(asked("databases"), d.Databases)
+	d.Recent.Queries, d.Recent.Advice = first(asked("queries"), d.Recent.Queries), first(asked("advice"), d.Recent.Advice)
+	_ = answer(w, http.StatusOK).Encode(d)
 }
 
 func (s *Site) buildDashboard() *dashboard {
+	databases, problem := s.backend.latest()
 	snapshot := s.vitals.History.Snapshot()
-	d := &dashboard{Now: time.Now(), Status: s.status(&snapshot), StepMS: insights.SeriesStep.Milliseconds(), Reasons: reasons(&snapshot), Recent: s.recent()}
+	d := &dashboard{
+		Now: time.Now(), Status: s.status(&snapshot), StepMS: insights.SeriesStep.Milliseconds(), Reasons: reasons(&snapshot),
+		Recent: s.recent(), Setup: s.vitals.Setup(databases), BackendProblem: problem,
+	}
+	slices.SortFunc(d.Databases, func(a, b vitals.Database) int {
+		return cmp.Or(cmp.Compare(oneIf(b.On), oneIf(a.On)), cmp.Compare(a.Name, b.Name))
+	})
+	d.Databases, d.DatabaseCount = first(longestList, d.Databases), len(d.Databases)
 	for _, bound := range insights.LatencyBounds {
 		d.BoundsMS = append(d.BoundsMS, milliseconds(bound))
 	}
 	for _, p := range snapshot.Series {
 		d.Series = append(d.Series, point{
 			p.Start.UnixMilli(), totalOf(p.Outcomes[insights.Hit]), totalOf(p.Outcomes[insights.Created]), totalOf(p.Outcomes[insights.NotApplicable]),
+			p.WouldHaveHit,
 		})
 	}
 	tables := s.vitals.Tables()
@@ -123,7 +167,7 @@ func (s *Site) buildDashboard() *dashboard {
 		return cmp.Or(cmp.Compare(b.Problem, a.Problem), cmp.Compare(b.Note, a.Note), b.Changed.Truncate(time.Second).Compare(a.Changed.Truncate(time.Second)),
 			cmp.Compare(a.Database, b.Database), cmp.Compare(a.Name, b.Name))
 	})
-	d.Tables, d.TableCount = first(shownTables, tables), len(tables)
+	d.Tables, d.TableCount = first(longestList, tables), len(tables)
 	return d
 }
 
@@ -150,25 +194,48 @@ func (s *Site) recent() recent {
 	if err != nil {
 		return recent{Problem: "The history cannot be read: " + err.Error()}
 	}
-	r := recent{Requests: digest.Requests, Since: digest.Since, Advice: first(shownAdvice, byCause(digest.Advice))}
-	for _, q := range first(shownQueries, digest.Queries) {
-		r.Queries = append(r.Queries, query{q.Hash, q.Command, q.Runs, q.Hits, milliseconds(q.Elapsed), milliseconds(q.Saved)})
+	merged := byCure(digest.Advice)
+	r := recent{
+		Requests: digest.Requests, Since: digest.Since,
+		Advice: first(longestList, merged), AdviceCount: len(merged), QueryCount: len(digest.Queries),
+	}
+	for _, q := range first(longestList, digest.Queries) {
+		q.Command = preview(q.Command)
+		r.Queries = append(r.Queries, queryOf(q))
 	}
 	return r
 }
 
-// byCause takes and returns advice with the most lost time first.
-func byCause(rows []insights.Advice) (list []advice) {
+func queryOf(q insights.QuerySummary) query {
+	return query{q.Hash, q.Command, q.Cause, q.Runs, q.Hits, milliseconds(q.Elapsed), milliseconds(q.Saved)}
+}
+
+func preview(command string) string {
+	if runes := []rune(command); len(runes) > previewRunes {
+		return string(runes[:previewRunes]) + "…"
+	}
+	return command
+}
+
+// byCure takes and returns advice with the most lost time first.
+func byCure(rows []insights.Advice) (list []advice) {
+	places, listed := map[[2]string]int{}, map[[3]string]bool{}
 	for _, row := range rows {
-		i := slices.IndexFunc(list, func(a advice) bool { return a.Cause == row.Cause })
-		if i < 0 {
-			i, list = len(list), append(list, advice{Cause: row.Cause, Cure: row.Cure, Database: row.Database, Example: row.Example})
+		i, known := places[[2]string{row.Cause, row.Cure}]
+		if !known {
+			i, places[[2]string{row.Cause, row.Cure}] = len(list), len(list)
+			list = append(list, advice{Cause: row.Cause, Cure: row.Cure, Database: row.Database, Hash: row.Hash, Example: preview(row.Example)})
 		}
-		a := &list[i]
+		a, subject := &list[i], [3]string{row.Cause, row.Cure, row.Subject}
 		a.Requests, a.LostMS = a.Requests+row.Requests, a.LostMS+milliseconds(row.Lost)
-		if row.Subject != "" && len(a.Subjects) < shownSubjects && !slices.Contains(a.Subjects, row.Subject) {
+		switch {
+		case row.Subject == "" || listed[subject]:
+		case len(a.Subjects) < keptSubjects:
 			a.Subjects = append(a.Subjects, row.Subject)
+		default:
+			a.MoreSubjects++
 		}
+		listed[subject] = true
 	}
 	slices.SortStableFunc(list, func(a, b advice) int { return cmp.Compare(b.LostMS, a.LostMS) })
 	return list

@@ -1,8 +1,12 @@
 package ops
 
 import (
+	"context"
+	"errors"
+	"fmt"
 	"reflect"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -32,16 +36,46 @@ func TestManyPagesShareOneDashboard(t *testing.T) {
 	}
 }
 
-func TestAdviceIsMergedByCause(t *testing.T) {
-	row := func(cause, subject string, lost time.Duration) insights.Advice {
-		return insights.Advice{Cause: cause, Subject: subject, Example: "on " + subject, Requests: 1, Lost: lost * time.Millisecond}
+func TestAdviceIsMergedByCure(t *testing.T) {
+	row := func(cure, subject string, lost time.Duration) insights.Advice {
+		return insights.Advice{Cause: "changed", Cure: cure, Subject: subject, Example: "on " + subject, Requests: 1, Lost: lost * time.Millisecond}
 	}
-	got := byCause([]insights.Advice{row("clock", "GETDATE", 9), row("changed", "a", 5), row("changed", "a", 4), row("changed", "b", 3), row("changed", "c", 2), row("changed", "d", 1)})
+	rows := []insights.Advice{row("refresh", "z", 9), row("bound", "a", 5), row("bound", "a", 4)}
+	for _, table := range []string{"b", "c", "d", "e", "f", "f", "g"} {
+		rows = append(rows, row("bound", table, 1))
+	}
 	want := []advice{
-		{Cause: "changed", Subjects: []string{"a", "b", "c"}, Example: "on a", Requests: 5, LostMS: 15},
-		{Cause: "clock", Subjects: []string{"GETDATE"}, Example: "on GETDATE", Requests: 1, LostMS: 9},
+		{Cause: "changed", Cure: "bound", Subjects: []string{"a", "b", "c", "d", "e"}, MoreSubjects: 2, Example: "on a", Requests: 9, LostMS: 16},
+		{Cause: "changed", Cure: "refresh", Subjects: []string{"z"}, Example: "on z", Requests: 1, LostMS: 9},
 	}
-	if !reflect.DeepEqual(got, want) {
+	if got := byCure(rows); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v\nwant %+v", got, want)
 	}
+}
+
+func TestManyPagesShareOneCheckOfTheBackend(t *testing.T) {
+	var asked atomic.Int32
+	var failure error
+	check := newBackendCheck(func(context.Context) ([]string, error) {
+		if asked.Add(1); failure != nil {
+			return nil, failure
+		}
+		return []string{"sales"}, nil
+	})
+	defer check.close()
+	again := func(want string) {
+		t.Helper()
+		check.latest()
+		check.checks.Wait()
+		databases, problem := check.latest()
+		if got := fmt.Sprint(asked.Load(), databases, problem); got != want {
+			t.Errorf("checks, databases and problem = %s, want %s", got, want)
+		}
+	}
+	again("1 [sales]")
+	again("1 [sales]")
+	failure, check.ended = errors.New("refused"), time.Time{}
+	again("2 [sales]refused")
+	failure, check.ended = nil, time.Time{}
+	again("3 [sales]")
 }

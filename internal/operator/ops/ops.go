@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/tdscache/tdscache/internal/operator/vitals"
@@ -34,12 +35,15 @@ type Site struct {
 	vitals    vitals.Source
 	options   Options
 	dashboard dashboardCache
+	backend   *backendCheck
+	detailing sync.Mutex // A query's details are worked out for one page at a time.
 	http      http.Server
 }
 
 // New returns a site that is not yet listening.
 func New(server *proxy.Server, options Options) *Site {
 	s := &Site{proxy: server, vitals: vitals.Of(server), options: options}
+	s.backend = newBackendCheck(s.vitals.Reach)
 	errorLog := slog.NewLogLogger(options.Logger.Handler(), slog.LevelDebug)
 
 	guarded := http.NewServeMux()
@@ -48,11 +52,12 @@ func New(server *proxy.Server, options Options) *Site {
 	guarded.Handle("GET /metrics", s.metrics())
 	guarded.HandleFunc("GET /api/status", s.serveStatus)
 	guarded.HandleFunc("GET /api/dashboard", s.serveDashboard)
+	guarded.HandleFunc("GET /api/dashboard/query", s.serveDetail)
 	guarded.HandleFunc("POST /api/refresh", s.refresh)
-	guarded.HandleFunc("POST /api/invalidate", s.invalidate)
-	guarded.HandleFunc("POST /api/bypass", s.bypass)
+	guarded.HandleFunc("POST /api/invalidate", s.shownAtOnce(s.invalidate))
+	guarded.HandleFunc("POST /api/bypass", s.shownAtOnce(s.bypass))
 	if options.Reload != nil {
-		guarded.HandleFunc("POST /api/reload", s.reload)
+		guarded.HandleFunc("POST /api/reload", s.shownAtOnce(s.reload))
 	}
 
 	routes := http.NewServeMux()
@@ -87,4 +92,7 @@ func (s *Site) Serve(listener net.Listener) error {
 }
 
 // Close stops serving.
-func (s *Site) Close() error { return s.http.Close() }
+func (s *Site) Close() error {
+	defer s.backend.close()
+	return s.http.Close()
+}

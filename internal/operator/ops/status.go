@@ -18,8 +18,11 @@ type status struct {
 	SavedMS  float64       `json:"backend_time_saved_ms"`
 	Proxy    proxyCost     `json:"proxy_cost"`
 	NetMS    float64       `json:"net_time_saved_ms"`
-	Observed *observed     `json:"observed,omitempty"`
-	History  historyStatus `json:"history"`
+	// BackendMS is what all requests would have taken without the cache. NetShare is NetMS over that, or nil before any.
+	BackendMS float64       `json:"uncached_backend_time_ms"`
+	NetShare  *float64      `json:"net_share_saved,omitempty"`
+	Observed  *observed     `json:"observed,omitempty"`
+	History   historyStatus `json:"history"`
 }
 
 type requestCounts struct {
@@ -58,6 +61,9 @@ func (s *Site) status(snapshot *insights.Snapshot) status {
 		Proxy: proxyCost{own.Requests, milliseconds(own.Elapsed)}, NetMS: milliseconds(snapshot.NetSaved()),
 		Requests: requestCounts{outcomes[insights.Hit].Count, outcomes[insights.Created].Count, outcomes[insights.NotApplicable].Count},
 		History:  historyStatus{snapshot.HistoryBytes, snapshot.Dropped, snapshot.Durable},
+	}
+	if now.BackendMS = milliseconds(snapshot.BackendTime()); now.BackendMS > 0 {
+		now.NetShare = new(now.NetMS / now.BackendMS)
 	}
 	if now.Observe {
 		now.Observed = &observed{snapshot.WouldHaveHit, snapshot.AnswersDiffered, milliseconds(snapshot.WouldHaveSaved)}

@@ -16,6 +16,10 @@ type Source struct {
 	Status  func() Status
 	// Tables lists those that queries have read, in no order.
 	Tables func() []Table
+	// Reach asks the backend for the names of its databases, which also shows whether it answers.
+	Reach func(ctx context.Context) ([]string, error)
+	// Setup describes those databases, and any others that have caching on or are in use.
+	Setup func(databases []string) Setup
 	// Refresh waits until the entries on some invalidated tables are warm. It is nil if refreshing is off.
 	Refresh func(ctx context.Context, database string, tables []string) (refresh.Report, error)
 }
@@ -71,6 +75,8 @@ type Usage struct {
 type Table struct {
 	Database string `json:"database"`
 	Name     string `json:"name"`
+	// Quoted is the name as T-SQL and /api/invalidate take it, whatever characters it holds.
+	Quoted string `json:"quoted"`
 	// Source is a value of --changes, or empty with a Problem.
 	Source  string `json:"source,omitempty"`
 	Problem string `json:"problem,omitempty"`

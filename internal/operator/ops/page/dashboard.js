@@ -1,15 +1,19 @@
+import { onActions } from "./actions.js";
+import { call } from "./api.js";
 import { Chart, shareScale, timeScale } from "./chart.js";
-import { figures, panels } from "./panels.js";
+import { onDetail } from "./detail.js";
+import { figures } from "./figures.js";
+import { onMore, shown } from "./lists.js";
+import { panels } from "./panels.js";
 
 const pollInterval = 2000;
-const fetchTimeout = 10_000;
 const pointsShown = 60;
 const outcomes = ["hit", "miss", "not_applicable"];
 
 const charts = [
   new Chart("rate-chart", shareScale, [
-    { name: "Of cacheable", tone: "hit", area: true, value: (p) => p.hit.n / (p.hit.n + p.miss.n) },
-    { name: "Of all requests", tone: "other", value: (p) => p.hit.n / (p.hit.n + p.miss.n + p.not_applicable.n) },
+    { name: "Of all requests", tone: "hit", area: true, value: (p) => p.hits / (p.hit.n + p.miss.n + p.not_applicable.n) },
+    { name: "Of cacheable", tone: "other", value: (p) => p.hits / (p.hits + p.miss.n) },
   ]),
   new Chart("latency-chart", timeScale, [
     { name: "Hit", tone: "hit", value: (p) => p.hit.median },
@@ -30,12 +34,13 @@ function median(n, ms, buckets, bounds) {
 }
 
 function sum(points, bounds) {
-  return Object.fromEntries(outcomes.map((outcome) => {
+  const totals = Object.fromEntries(outcomes.map((outcome) => {
     const of = (read) => points.reduce((total, p) => total + (read(p[outcome]) ?? 0), 0);
     const n = of((part) => part.n);
     const buckets = Array.from({ length: bounds.length + 1 }, (_, i) => of((part) => part.buckets?.[i]));
     return [outcome, { n, median: median(n, of((part) => part.ms), buckets, bounds) }];
   }));
+  return { ...totals, hits: points.reduce((n, p) => n + (p.would_have_hit ?? 0), totals.hit.n) };
 }
 
 // view merges the steps of the chosen range into about pointsShown points. It goes by the proxy's clock.
@@ -53,38 +58,48 @@ let latest;
 
 function showRange() {
   if (!latest) return;
-  const shown = view(latest);
-  figures(latest, shown);
-  for (const chart of charts) chart.show(shown);
+  const range = view(latest);
+  figures(latest, range);
+  for (const chart of charts) chart.show(range);
 }
 
 function showState(text, tone) {
   const state = document.getElementById("state");
   if (state.textContent !== text) Object.assign(state, { textContent: text, className: tone });
-  document.body.classList.toggle("stale", tone === "bad");
+  document.title = `${tone === "bad" ? `${text} · ` : ""}tdscache${latest ? ` on ${latest.status.node}` : ""}`;
 }
+
+function stateOf({ status, backend_problem }) {
+  if (backend_problem) return ["Backend unreachable", "bad"];
+  if (!status.backend.platform) return ["Connecting to the backend", "miss"];
+  if (status.bypass) return ["Bypassed", "miss"];
+  return status.observe ? ["Observing", "miss"] : ["Live", "hit"];
+}
+
+let asked = 0;
 
 async function load() {
-  // fetch refuses an address with a password, and location.href may hold the token as one.
-  const address = new URL("api/dashboard", location.origin + location.pathname);
-  try {
-    const response = await fetch(address, { signal: AbortSignal.timeout(fetchTimeout) });
-    if (response.ok) return await response.json();
-    showState(response.status === 401 ? "The token was refused" : `Error ${response.status}`, "bad");
-  } catch {
-    showState("No answer, retrying", "bad");
-  }
-}
-
-async function poll() {
-  const data = document.hidden && latest ? undefined : await load();
-  setTimeout(poll, pollInterval);
-  if (!data) return;
+  const mine = ++asked;
+  const { data, error } = await call(`api/dashboard?${new URLSearchParams(shown)}`).then((data) => ({ data }), (error) => ({ error }));
+  if (mine !== asked) return; // A button has asked again, and this answer may be from before its change.
+  document.body.classList.toggle("stale", !data);
+  if (!data) return showState(`${error.message}, retrying`, "bad");
   latest = data;
   showRange();
   for (const panel of panels) panel(data);
-  showState("Live", "hit");
+  showState(...stateOf(data));
+}
+
+async function poll() {
+  try {
+    if (!document.hidden || !latest) await load();
+  } finally {
+    setTimeout(poll, pollInterval);
+  }
 }
 
 document.getElementById("range").onchange = showRange;
+onActions(load);
+onMore(load);
+onDetail(() => latest.status.observe);
 poll();

@@ -8,7 +8,7 @@ export const count = (n) => (n < 100_000 ? n.toLocaleString("en") : compact.form
 export const counted = (n, one, many = `${one}s`) => `${count(n)} ${n === 1 ? one : many}`;
 
 // percent rounds down, so that 100% means all.
-export const percent = (share) => (Number.isFinite(share) ? `${Math.floor(share * 1000 + 1e-9) / 10}%` : none);
+export const percent = (share) => (Number.isFinite(share) ? `${Math.floor(share * 1000 + 1e-9) / 10}%`.replace("-", "−") : none);
 
 function scaled(value, units) {
   const [size, name] = units.findLast(([size]) => value >= size) ?? units[0];
