@@ -50,8 +50,8 @@ func (s *Server) setup(listed []string) (setup vitals.Setup) {
 		}
 		_, d.Imposed = s.switches.Imposed(name)
 		for _, policy := range settings.Policies {
-			// A database's "cache" key is a policy too, but changes no setting.
-			if policy.AppliesIn(name) && (policy.Adjust != nil || !policy.NamesOnlyDatabases()) {
+			// A section's "cache: true" is a policy too, which has no name and changes no setting.
+			if policy.AppliesIn(name) && (policy.Name != "" || !policy.NamesOnlyDatabases()) {
 				d.Policies++
 			}
 		}

@@ -19,8 +19,8 @@ type leader struct {
 // miss starts a fill, or finds another session's to wait for.
 func (p *Planner) miss(f *Fill, c *Client, r *Request) Outcome {
 	plan, busy := &f.plan, f.before.busy
-	outcome := Outcome{Tables: plan.tableNames()}
-	outcome.DatabaseWide = f.before.versions.DatabaseWide && (busy || f.reason == eligibility.TablesChanged)
+	var outcome Outcome
+	outcome.Tables, outcome.DatabaseWide = p.blame(f)
 	if busy && !plan.toleratesWriter(&f.before) {
 		outcome.Verdict = eligibility.Verdict{Rule: eligibility.WriterInFlight}
 		return outcome
