@@ -105,7 +105,7 @@ func New(config Config) (_ *Server, err error) {
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.logins = s.newDirectory()
-	s.window = vitals.NewWindow(vitals.Source{History: s.history, Status: s.status, Tables: s.tables})
+	s.window = vitals.NewWindow(vitals.Source{History: s.history, Status: s.status, Tables: s.tables, Reach: s.reach, Setup: s.setup})
 	s.openTiers()
 	s.planner = planner.New(s.ctx, s.plannerOptions())
 	s.joinFleet()
@@ -168,7 +168,7 @@ func (s *Server) openStores() (err error) {
 	s.history, err = insights.Open(filepath.Join(c.DataDir, "history"), insights.Options{
 		Node: c.History.Node, Retention: c.History.Retention, MaxBytes: c.History.MaxBytes, NoLiterals: c.History.NoLiterals,
 		Logger: c.Logger, Now: c.Now, Entries: s.entries, Stats: s.stats, Peers: s.historyPeers(), Memory: s.memory,
-		BeforeRead: s.checks.wait,
+		BeforeRead: s.checks.wait, InForce: s.inForce,
 	})
 	if err != nil {
 		return err

@@ -16,7 +16,7 @@ import (
 func (s *Server) inForce(database string) insights.InForce {
 	now := s.planner.InForce(database)
 	platform, known := s.monitor.KnownPlatform()
-	now.Babelfish, now.ChangeStream, now.Refresh = known && platform == catalog.Babelfish, s.config.ChangeStream != "", s.config.Refresh.On
+	now.Babelfish, now.ChangeStream, now.Refresh = known && platform == catalog.Babelfish, s.config.ChangeStream != "", vitals.Of(s).Refresh != nil
 	return now
 }
 

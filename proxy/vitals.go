@@ -1,6 +1,9 @@
 package proxy
 
-import "github.com/tdscache/tdscache/internal/operator/vitals"
+import (
+	"github.com/tdscache/tdscache/internal/operator/vitals"
+	"github.com/tdscache/tdscache/internal/sql/tsql"
+)
 
 // window is an alias so that the embedded field is not exported.
 type window = vitals.Window
@@ -36,6 +39,7 @@ func (s *Server) tables() (tables []vitals.Table) {
 	for _, d := range s.planner.Databases() {
 		for _, seen := range s.planner.Tables(d) {
 			table := vitals.Table{Database: d.Name, Name: seen.Schema + "." + seen.Name, Source: seen.Source.String(), Note: seen.Note, Changed: seen.Changed}
+			table.Quoted = tsql.QuoteName(seen.Schema) + "." + tsql.QuoteName(seen.Name)
 			if seen.Problem != nil {
 				table.Source, table.Problem = "", seen.Problem.Error()
 			}

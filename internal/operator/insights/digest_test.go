@@ -25,9 +25,9 @@ func TestDigestIsBoundedInTimeAndRequests(t *testing.T) {
 	}
 	wantQueries := []QuerySummary{
 		{Command: "SELECT a FROM t WHERE b = 2", Runs: 2, Hits: 2, Elapsed: 2 * aHit.Elapsed, Saved: 2 * aHit.Saved},
-		{Command: "SELECT GETDATE() FROM t", Runs: 1, Elapsed: 300 * time.Millisecond},
+		{Command: "SELECT GETDATE() FROM t", Runs: 1, Elapsed: 300 * time.Millisecond, Cause: "runtime_constant"},
 	}
-	wantAdvice := []Advice{{"sales", "runtime_constant", "GETDATE", cures[eligibility.RuntimeConstant], "SELECT GETDATE() FROM t", 1, 300 * time.Millisecond}}
+	wantAdvice := []Advice{{"sales", "runtime_constant", "GETDATE", cures[eligibility.RuntimeConstant], "SELECT GETDATE() FROM t", NewStatement("SELECT GETDATE() FROM t").Shape(), 1, 300 * time.Millisecond}}
 	if d.Requests != 3 || !d.Since.Equal(start) || !reflect.DeepEqual(d.Queries, wantQueries) || !reflect.DeepEqual(d.Advice, wantAdvice) {
 		t.Errorf("the last hour = %+v", d)
 	}

@@ -111,7 +111,9 @@ func TestAdviceRanksLostTime(t *testing.T) {
 	for range 5 {
 		f.record(s, "SELECT evicted", on(missed(eligibility.Evicted, "", time.Second), false))
 	}
-	f.record(s, "SELECT changed", on(missed(eligibility.TablesChanged, "", 4*time.Second), false))
+	for range 4 {
+		f.record(s, "SELECT changed", on(missed(eligibility.TablesChanged, "", time.Second), false))
+	}
 	f.record(s, "SELECT wide", on(missed(eligibility.TablesChanged, "", 3*time.Second), true))
 	f.record(s, "SELECT costly", missed(eligibility.WindowFunction, "ROW_NUMBER", 1500*time.Millisecond))
 	f.record(s, "SELECT cheap", missed(eligibility.WindowFunction, "ROW_NUMBER", 500*time.Millisecond))
@@ -121,7 +123,7 @@ func TestAdviceRanksLostTime(t *testing.T) {
 	f.record(s, "SELECT hit", aHit)
 	f.expect(everyone, "SELECT rank, cause, subject, requests, lost_time_ms, example_command FROM ~result_cache_advice",
 		"1|evicted|NULL|5|5000.000|SELECT evicted",
-		"2|tables_changed|dbo.sales|1|4000.000|SELECT changed",
+		"2|tables_changed|dbo.sales|4|4000.000|SELECT changed",
 		"3|database_wide_token|dbo.sales|1|3000.000|SELECT wide",
 		"4|window_function|ROW_NUMBER|2|2000.000|SELECT costly")
 	for i, cure := range []string{"--memory-size", "--max-staleness", "tdscache track", "--rules extended accepts this"} {
