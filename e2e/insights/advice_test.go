@@ -19,7 +19,7 @@ func TestAdviceNamesTheRuleAndTheConstruct(t *testing.T) {
 	s := testbed.New(t).Session(t)
 	s.Uncached(eligibility.RuntimeConstant, byClock)
 	mentions(t, s.Uncached(eligibility.WindowFunction, ranked).Reason, "(RANK); --rules extended accepts this")
-	mentions(t, adviceOn(s, "runtime_constant"), "[[GETDATE --rules extended accepts this under a staleness bound", "compute the value in the application", " "+byClock+"]]")
+	mentions(t, adviceOn(s, "runtime_constant"), "[[GETDATE --rules extended accepts this where it is compared with a date column", "compute the value in the application", " "+byClock+"]]")
 	mentions(t, adviceOn(s, "window_function"), "[[RANK ", "--rules extended accepts this")
 	expectRows(t, s.Conn, "SELECT rank FROM queryinsights.result_cache_advice ORDER BY lost_time_ms DESC, rank", "[[1] [2]]")
 }
@@ -85,6 +85,8 @@ func TestAdviceGoesOnceItIsFollowed(t *testing.T) {
 	reload("policies: [{application: others, rules: extended}]")
 	advised("[[runtime_constant] [window_function]]")
 	reload("policies: [{name: bi, application: reports, rules: extended}]")
+	advised("[]")
+	s.Relayed(eligibility.RuntimeConstant, byClock)
 	advised("[[runtime_constant]]")
 	if cure := adviceOn(s, "runtime_constant"); strings.Contains(cure, "extended") || !strings.Contains(cure, `max-staleness in the policy "bi"`) {
 		t.Errorf("under a policy with extended rules: %s", cure)

@@ -85,11 +85,11 @@ func TestPageByKeyboardAndMouseWhileItIsRedrawn(t *testing.T) {
 	long := "SELECT COUNT(*) AS long_one FROM dbo.stores /* " + strings.Repeat("x", 8000) + " */"
 	s.Miss(long)
 	b.do(chromedp.EmulateViewport(1280, 800), chromedp.Navigate(p.URL))
-	b.await("#queries .more", "10 of 12 Show more")
+	b.await("#queries .more", "10 of 13 Show more") // with the ALTER DATABASE
 
 	b.tabTo("Show more queries")
 	b.do(chromedp.KeyEvent(" "))
-	b.awaitTrue(`document.querySelectorAll("#queries tbody tr").length === 12`)
+	b.awaitTrue(`document.querySelectorAll("#queries tbody tr").length === 13`)
 	b.tabTo("Details of SELECT COUNT(*) AS long_one")
 	b.do(chromedp.KeyEvent(kb.Enter))
 	b.awaitMention("#detail", "The text is cut here")
@@ -100,12 +100,9 @@ func TestPageByKeyboardAndMouseWhileItIsRedrawn(t *testing.T) {
 	mentions(t, b.focused(), "long_one")
 
 	// The focused row climbs to the top of a list that goes on being redrawn.
-	last := b.text("#queries tbody tr:last-child .sql")
-	b.eval(`document.querySelector("#queries tbody tr:last-child button").focus()`)
+	b.eval(`[...document.querySelectorAll("#queries [aria-label*='AS n']")].at(-1).focus()`)
 	focus := b.focused()
-	if strings.Contains(last, "long_one") {
-		last = long
-	}
+	last := strings.TrimPrefix(focus, "Details of ")
 	testbed.Eventually(t, "the row to move", func() bool {
 		s.Hit(last)
 		return b.eval(`document.querySelector("#queries tbody button").ariaLabel`) == focus

@@ -1,6 +1,7 @@
 package insights
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -65,6 +66,9 @@ var cures = map[eligibility.Rule]string{
 // perUser rules are accepted with a separate result for each user, or for each value that the query reads of its session.
 var perUser = []eligibility.Rule{eligibility.RowSecurity, eligibility.DataMasking, eligibility.ModuleExecuteAs, eligibility.RuntimeConstant}
 
+// clockFunction tells the clock from the session's values, which the same rule covers.
+var clockFunction = regexp.MustCompile(`^(GET(UTC)?DATE|SYS(UTC)?DATETIME(OFFSET)?|CURRENT_(TIMESTAMP|DATE))$`)
+
 // cure names only settings that the requests do not have. It is empty if nothing is worth doing.
 func (s *situation) cure() string {
 	if s.databaseWide {
@@ -116,6 +120,8 @@ func (s *situation) widerSettings() string {
 		text = "--rules extended" + terms
 	case lacksBound:
 		text += " under a staleness bound: " + s.moreStaleness()
+	case !s.needs.bound && clockFunction.MatchString(s.subject):
+		text += " where it is compared with a date column, and elsewhere under a staleness bound"
 	case !s.needs.bound && slices.Contains(perUser, s.rule):
 		text += ", and shares a result only among sessions that would get the same answer"
 	}
