@@ -3,6 +3,8 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -97,4 +99,20 @@ func TestWhatIfStopsProbingWhatNoScenarioStores(t *testing.T) {
 		t.Errorf("200 queries took %d probes", n)
 	}
 	equal(t, "hits", whatIf(t, bed).Scenarios[3].Hits, 0)
+}
+
+func TestWhatIfKeepsPoliciesAndExclusions(t *testing.T) {
+	config := filepath.Join(t.TempDir(), "tdscache.yaml")
+	must(t, os.WriteFile(config, []byte("exclude-tables: [stores]\npolicies:\n  - {table: sales, max-staleness: 0}\n"), 0o600))
+	bed := testbed.New(t, "--observe", "--config", config)
+	s := bed.Session(t)
+	for range 2 {
+		for _, query := range []string{stores, stores, whatIfRanked, whatIfRanked, whatIfClock} {
+			s.Miss(query)
+		}
+		s.Direct.Exec(raise)
+	}
+	for _, scenario := range whatIf(t, bed).Scenarios[1:] {
+		equal(t, "hits of "+scenario.Name, scenario.Hits, 2)
+	}
 }
