@@ -45,6 +45,7 @@ type Config struct {
 	// HitMessage puts "Result set cache was used" before a hit.
 	HitMessage bool
 
+	Refresh Refresh
 	History History
 
 	MaxConnections int
@@ -91,6 +92,7 @@ func DefaultConfig() Config {
 		Storage:        Storage{DiskBytes: 10 << 30},
 		IdleExpiry:     24 * time.Hour,
 		HitMessage:     true,
+		Refresh:        defaultRefresh,
 		History:        History{Retention: 30 * 24 * time.Hour, MaxBytes: 256 << 20},
 		MaxConnections: 10_000,
 		LoginTimeout:   30 * time.Second,

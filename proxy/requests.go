@@ -265,6 +265,9 @@ func (ch *channel) askPlanner(j *job) (localReply, *fillWait, error) {
 		j.record.Tables, j.record.DatabaseWide = outcome.Tables, outcome.DatabaseWide
 		switch outcome.Action {
 		case planner.Hit:
+			if outcome.Watch != nil {
+				ch.learnRecipe(j, outcome.Watch)
+			}
 			reply, err := ch.replyFrom(j, &outcome)
 			return reply, nil, err
 		case planner.Wait:

@@ -44,6 +44,7 @@ type Server struct {
 	cache    *resultcache.Cache
 	planner  *planner.Planner
 	replicas replicas
+	refresh  *refreshing // nil unless it is on
 	storage
 
 	memory     *budget.Budget // for fills, replies being sent and history queries
@@ -103,13 +104,19 @@ func New(config Config) (_ *Server, err error) {
 	if err := s.openStores(); err != nil {
 		return nil, err
 	}
+	if err := s.openRefresh(); err != nil {
+		return nil, errors.Join(err, s.history.Close())
+	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.logins = s.newDirectory()
-	s.window = vitals.NewWindow(vitals.Source{History: s.history, Status: s.status, Tables: s.tables, Reach: s.reach, Setup: s.setup})
+	s.window = vitals.NewWindow(vitals.Source{History: s.history, Status: s.status, Tables: s.tables, Reach: s.reach, Setup: s.setup, Refresh: s.refreshOnRequest()})
 	s.openTiers()
 	s.planner = planner.New(s.ctx, s.plannerOptions())
 	s.joinFleet()
 	s.running.Go(s.maintain)
+	if s.refresh != nil {
+		s.running.Go(func() { s.refresh.Run(s.ctx) })
+	}
 	return s, nil
 }
 
@@ -123,6 +130,9 @@ func (s *Server) plannerOptions() planner.Options {
 	}
 	if s.fleet != nil {
 		options.Claim = s.fleet.Claim
+	}
+	if s.refresh != nil {
+		options.NoteHit = s.refresh.NoteHit
 	}
 	return options
 }

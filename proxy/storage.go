@@ -76,6 +76,7 @@ func (s *Server) openTiers() {
 func (s *Server) joinFleet() {
 	if s.fleet != nil {
 		s.fleet.Answer(historyTopic, s.history.AnswerPeer)
+		s.fleet.Answer(refreshTopic, s.answerRefresh)
 		s.fleet.Join()
 	}
 }

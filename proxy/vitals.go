@@ -12,7 +12,7 @@ func (s *Server) status() vitals.Status {
 	settings, stats := s.planner.Settings(), s.plannerStats()
 	status := vitals.Status{
 		Node: s.config.History.Node, Backend: vitals.Backend{Address: s.backend.String()},
-		Bypass: settings.Bypass, Observe: settings.Observe, Tiers: s.tiers(),
+		Bypass: settings.Bypass, Observe: settings.Observe, Tiers: s.tiers(), Refresh: s.refreshStats(),
 		Audits: vitals.Audits{Runs: stats.Audits, Differences: stats.AuditFailures},
 		WhatIf: vitals.NewWhatIf(s.planner.WhatIf()),
 	}

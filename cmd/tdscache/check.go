@@ -22,6 +22,8 @@ type checkCommand struct {
 	DataDir  string       `placeholder:"DIR" help:"The proxy's data folder, where --prove records its result. Default: tdscache in the user's configuration folder."`
 	JSON     bool         `help:"Print JSON."`
 	Caching  cachingFlags `embed:""`
+
+	Refresh refreshLoginFlags `embed:""`
 }
 
 func (c *checkCommand) Run(in *invocation) error {
@@ -33,8 +35,13 @@ func (c *checkCommand) Run(in *invocation) error {
 	if err != nil {
 		return err
 	}
+	refreshLogin, err := c.Refresh.toCheck(backend)
+	if err != nil {
+		return err
+	}
 	return admin.Check(in.ctx, backend, admin.CheckOptions{
 		Databases: c.Database, Proxy: described, Listen: c.Listen, Watch: time.Duration(c.Watch), Prove: c.Prove, JSON: c.JSON, Mistakes: in.mistakes,
+		RefreshLogin: refreshLogin,
 	}, in.stdout)
 }
 

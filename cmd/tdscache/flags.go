@@ -64,6 +64,8 @@ type proxyFlags struct {
 	Observe             bool         `help:"Serve nothing; record what would have hit, and compare it with the live answer."`
 	HitMessage          bool         `default:"true" help:"Send 'Result set cache was used' with a hit (default). --hit-message=false turns it off."`
 
+	Refresh refreshFlags `embed:""`
+
 	Node             string   `placeholder:"NAME" help:"This proxy's name in the history. Default: the host's name."`
 	HistoryRetention duration `default:"${history_retention}" help:"How long history is kept."`
 	HistorySize      byteSize `default:"${history_size}" help:"How much history is kept."`
@@ -89,6 +91,11 @@ func flagDefaults() kong.Vars {
 		"history_size":      byteSize(d.History.MaxBytes).String(),
 		"max_connections":   strconv.Itoa(d.MaxConnections),
 		"login_timeout":     d.LoginTimeout.String(),
+
+		"refresh_concurrency": strconv.Itoa(d.Refresh.Concurrency),
+		"refresh_share":       timeShare(d.Refresh.Share).String(),
+		"refresh_timeout":     d.Refresh.Timeout.String(),
+		"refresh_within":      d.Refresh.Within.String(),
 	}
 }
 
@@ -99,7 +106,7 @@ func (f proxyFlags) config(in *invocation, backend string) (proxy.Config, error)
 	c.ExcludedLogins, c.ExcludedApplications = f.ExcludeLogins, f.ExcludeApplications
 	c.MemoryBytes, c.IdleExpiry = int64(f.MemorySize), time.Duration(f.IdleExpiry)
 	c.ChangeStream = f.Stream.ChangeStream
-	c.Storage = f.Storage.config()
+	c.Storage, c.Refresh = f.Storage.config(), f.Refresh.config()
 	c.Observe, c.HitMessage = f.Observe, f.HitMessage
 	c.History = proxy.History{Node: f.Node, Retention: time.Duration(f.HistoryRetention), MaxBytes: int64(f.HistorySize), NoLiterals: !f.HistoryLiterals}
 	if c.History.Node == "" {
