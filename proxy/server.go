@@ -109,7 +109,7 @@ func New(config Config) (_ *Server, err error) {
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.logins = s.newDirectory()
-	s.window = vitals.NewWindow(vitals.Source{History: s.history, Status: s.status, Tables: s.tables, Reach: s.reach, Setup: s.setup, Refresh: s.refreshOnRequest()})
+	s.window = vitals.NewWindow(vitals.Source{History: s.history, Status: s.status, Tables: s.tables, Missing: s.missing, Reach: s.reach, Setup: s.setup, Refresh: s.refreshOnRequest()})
 	s.openTiers()
 	s.planner = planner.New(s.ctx, s.plannerOptions())
 	s.joinFleet()

@@ -50,6 +50,12 @@ func (s *Site) void(w http.ResponseWriter, r *http.Request) (body invalidation, 
 		refuse(w, http.StatusUnprocessableEntity, err.Error())
 		return body, false
 	}
+	// The voiding comes first, so that it never waits for the backend.
+	if missing := s.vitals.Missing(r.Context(), body.Database, body.Tables); len(missing) > 0 {
+		refuse(w, http.StatusNotFound, "the database "+body.Database+" has no table or view named "+strings.Join(missing, ", ")+
+			"; the results of any other that was named are void")
+		return body, false
+	}
 	return body, true
 }
 

@@ -20,6 +20,8 @@ type Source struct {
 	Reach func(ctx context.Context) ([]string, error)
 	// Setup describes those databases, and any others that have caching on or are in use.
 	Setup func(databases []string) Setup
+	// Missing returns those of some names that mean nothing in a database, as far as the backend can tell.
+	Missing func(ctx context.Context, database string, tables []string) []string
 	// Refresh waits until the entries on some invalidated tables are warm. It is nil if refreshing is off.
 	Refresh func(ctx context.Context, database string, tables []string) (refresh.Report, error)
 }
