@@ -103,7 +103,7 @@ func TestOtherUsesOfTheClockAreForwardedWithoutABound(t *testing.T) {
 	}
 	query := countContracts("ends >= GETDATE()")
 	s.Warm(query)
-	s.Direct.Exec("DROP VIEW dbo.running", "DROP VIEW dbo.disguised", "ALTER TABLE dbo.contracts ALTER COLUMN ends datetime NOT NULL")
+	s.Direct.Exec("DROP VIEW dbo.running", "DROP VIEW dbo.disguised", "ALTER TABLE dbo.contracts ALTER COLUMN ends datetime")
 	s.Miss(query)
 	s.Miss(query)
 }

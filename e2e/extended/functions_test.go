@@ -10,9 +10,9 @@ import (
 func TestDeterministicFunctionsAndEscapes(t *testing.T) {
 	bed := newBed(t, nil)
 	s := bed.Session(t)
-	values := []string{"FORMATMESSAGE('%s has %d', region, id)", "PARSENAME('a.b.' + region, 2)", "{d '2024-01-02'}"}
+	values := []string{"FORMATMESSAGE('%s has %d', region, id)", "PARSENAME('a.b.' + region, 2)"}
 	if bed.Platform != testbed.Babelfish {
-		values = append(values, "{fn UCASE(region)}", "{fn CONCAT(region, 'x')}")
+		values = append(values, "{d '2024-01-02'}", "{fn UCASE(region)}", "{fn CONCAT(region, 'x')}")
 	}
 	for _, value := range values {
 		s.Warm("SELECT " + value + " FROM dbo.stores ORDER BY id")

@@ -53,6 +53,9 @@ func (g *traffic) selection() string {
 }
 
 func (g *traffic) newQuery() request {
+	if g.tenancy != nil && g.IntN(3) > 0 {
+		return g.tenancyQuery()
+	}
 	n := 1 + g.IntN(3)
 	text := g.selection()
 	literal, positional := strings.ReplaceAll(text, "@n", strconv.Itoa(n)), strings.ReplaceAll(text, "@n", "@P1")

@@ -37,15 +37,19 @@ var scenarios = []scenario{
 
 // TestRandomTraffic compares every reply with a direct connection's, while sessions
 // of several users query, change their settings and write, and between those steps
-// play the scenarios.
+// play the scenarios. The run named tenants has scenarios and queries of its own.
 func TestRandomTraffic(t *testing.T) {
 	for _, run := range []struct {
 		name, rules string
 		leastShare  int // percent of the queries that must hit
-	}{{"fabric", fabric, 5}, {"extended", extended, 25}} {
+		tenants     bool
+	}{{"fabric", fabric, 5, false}, {"extended", extended, 25, false}, {"tenants", extended, 15, true}} {
 		for _, source := range []testbed.Source{testbed.Auto, testbed.Traffic} {
 			t.Run(run.name+"/"+string(source), func(t *testing.T) {
 				g := newTraffic(t, run.rules, source)
+				if run.tenants {
+					g.addTenancy()
+				}
 				for range *steps {
 					g.step()
 				}
@@ -67,11 +71,13 @@ func TestRandomTraffic(t *testing.T) {
 
 type traffic struct {
 	*rand.Rand
+	*tenancy // nil in a run without tenants
 	t        *testing.T
 	bed      *testbed.Bed
 	source   testbed.Source
 	other    string           // a second database, in which caching is off
 	users    []testbed.Option // of the sessions; the last has no grant
+	logins   []testbed.Login  // of the users who have grants
 	sessions []*twins
 	writers  []*testbed.Conn
 	loader   *testbed.Conn   // goes around the proxy
@@ -113,12 +119,10 @@ func newTraffic(t *testing.T, rules string, source testbed.Source, flags ...stri
 	}
 	g := &traffic{
 		Rand: rand.New(rand.NewPCG(*seed, 0)), t: t, bed: b.Bed(t, append(flags, rules, source.Flag())...), source: source, other: other,
-		users:  []testbed.Option{nil, nil, testbed.As(ann), testbed.As(bob), testbed.As(eve)},
+		users: []testbed.Option{nil, nil, testbed.As(ann), testbed.As(bob), testbed.As(eve)}, logins: []testbed.Login{ann, bob},
 		errors: map[string]int{}, played: map[string]tally{}, turns: map[string][]int{},
 	}
-	wanted, err := regexp.Compile(*kinds)
-	must(t, err)
-	g.scenarios = slices.DeleteFunc(slices.Clone(scenarios), func(s scenario) bool { return !wanted.MatchString(s.name) })
+	g.choose(scenarios)
 	for _, user := range g.users {
 		g.sessions = append(g.sessions, newTwins(t, g.bed, user))
 	}
@@ -133,6 +137,13 @@ func newTraffic(t *testing.T, rules string, source testbed.Source, flags ...stri
 		}
 	})
 	return g
+}
+
+// choose takes the scenarios that -kinds allows.
+func (g *traffic) choose(from []scenario) {
+	wanted, err := regexp.Compile(*kinds)
+	must(g.t, err)
+	g.scenarios = slices.DeleteFunc(slices.Clone(from), func(s scenario) bool { return !wanted.MatchString(s.name) })
 }
 
 func pick[T any](g *traffic, from ...T) T { return from[g.IntN(len(from))] }
@@ -163,6 +174,8 @@ func (g *traffic) step() {
 		g.send(session, batch("SELECT @@TRANCOUNT, @@DATEFIRST, @@OPTIONS, USER_NAME()"))
 	case roll < 240 && len(g.scenarios) > 0:
 		g.play(inTurn(g, "scenarios", g.scenarios...))
+	case roll < 300 && g.tenancy != nil:
+		g.send(session, g.tenantChange())
 	default:
 		reply := g.send(session, g.query())
 		g.queries++

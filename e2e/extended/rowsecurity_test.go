@@ -2,6 +2,7 @@ package extended
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/tdscache/tdscache/eligibility"
@@ -10,7 +11,7 @@ import (
 )
 
 // The sample's stores 1, 2 and 3 stand for tenants. These are their totals, and that of all.
-var tenantTotals = map[int]string{0: "NULL", 1: "630.00", 2: "700.00", 3: "770.00"}
+var tenantTotals = map[int]string{1: "630.00", 2: "700.00", 3: "770.00"}
 
 const allTenants = "2100.00"
 
@@ -31,8 +32,12 @@ func TestOneLoginServesManyTenants(t *testing.T) {
 		equal(t, "the total on another connection", second.Hit(testbed.Total).Value(), tenantTotals[tenant])
 		second.Hit(testbed.Stores)
 	}
-	recycle(second) // The query itself carries the reset, and so runs for no tenant.
-	equal(t, "the total after a reset", second.Warm(testbed.Total).Value(), "NULL")
+	recycle(second)                        // The query itself carries the reset, and so runs for no tenant.
+	if bed.Platform == testbed.Babelfish { // Its reset keeps the context.
+		second.Hit(testbed.Total)
+	} else {
+		equal(t, "the total after a reset", second.Warm(testbed.Total).Value(), "NULL")
+	}
 	recycle(first)
 	first.Hit(testbed.Total)
 
@@ -63,7 +68,10 @@ func TestEveryWayToChangeTheTenantIsSeen(t *testing.T) {
 				c.succeed(batch(setTenant(tenant)))
 				c.warm(total)
 			}
-			for way := range tenantChanges(1) {
+			for way, change := range tenantChanges(1) {
+				if bed.Platform == testbed.Babelfish && strings.Contains(change.text, "dbo.entering") {
+					continue // Its functions cannot call procedures.
+				}
 				for _, tenant := range []int{1, 2, 1, 2} {
 					change := tenantChanges(tenant)[way]
 					c.same(change)
@@ -242,6 +250,7 @@ func TestPostgreSQLPolicyOnASetting(t *testing.T) {
 		c.same(ending.end)
 		c.succeed(total)
 		c.succeed(batch(endTransaction))
+		t.Log(ending.end.text, c.same(batch("SELECT @@TRANCOUNT")).Text())
 		equal(t, "the total after "+ending.end.text, c.hit(total).Results[0].Rows[0][0].String(), tenantTotals[2])
 	}
 	c.same(pooled(total))
