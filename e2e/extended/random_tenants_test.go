@@ -212,6 +212,10 @@ func (g *traffic) playNeighbour() {
 
 func (g *traffic) playTemporaryTables() {
 	r, session := batch(pick(g, ownTemp, guardedTemp)), g.tenantSession()
+	// On the embedded warehouse, a temporary table in an open transaction would block the twin's.
+	for each := range g.sessions {
+		g.send(each, pooled(batch(endTransaction)))
+	}
 	g.askTenants(r, 1)
 	g.send(session, pooled(batch("CREATE TABLE "+pick(g, "#t", "#T", "#u")+" (total int)")))
 	g.ask(session, r)

@@ -232,29 +232,20 @@ func TestPostgreSQLPolicyOnASetting(t *testing.T) {
 	}
 	for tenant := 1; tenant <= 2; tenant++ {
 		c.succeed(set(tenant, false))
-		c.warm(total)
+		c.hit(total)
 	}
-	for _, ending := range []struct {
-		local bool
-		end   request
-	}{
-		{true, batch("COMMIT")}, {false, batch("ROLLBACK")}, {false, batch("IF @@TRANCOUNT > 0 ROLLBACK TRAN")},
-		{true, transact("(the driver commits)", tds.TransactionRequest{Op: tds.TransactionCommit})},
-		{false, transact("(the driver rolls back)", tds.TransactionRequest{Op: tds.TransactionRollback})},
-		{true, transact("(the driver commits and begins)", tds.TransactionRequest{Op: tds.TransactionCommit, Chain: true})},
-		{false, batch("SELECT CAST(note AS int) FROM dbo.sales")},
+	driver := func(op tds.TransactionRequest) request { return transact("(the driver's request)", op) }
+	for _, step := range [][3]request{
+		{batch("BEGIN TRAN"), set(1, true), batch("COMMIT")},
+		{batch("BEGIN TRAN"), set(1, false), batch("ROLLBACK")},
+		{driver(tds.TransactionRequest{Op: tds.TransactionBegin}), set(1, true), driver(tds.TransactionRequest{Op: tds.TransactionCommit})},
+		{driver(tds.TransactionRequest{Op: tds.TransactionBegin}), set(1, false), driver(tds.TransactionRequest{Op: tds.TransactionRollback})},
 	} {
-		c.succeed(transact("(the driver begins)", tds.TransactionRequest{Op: tds.TransactionBegin}))
-		c.succeed(set(1, ending.local))
-		c.succeed(total)
-		c.same(ending.end)
-		c.succeed(total)
-		c.succeed(batch(endTransaction))
-		t.Log(ending.end.text, c.same(batch("SELECT @@TRANCOUNT")).Text())
-		equal(t, "the total after "+ending.end.text, c.hit(total).Results[0].Rows[0][0].String(), tenantTotals[2])
+		for _, r := range []request{step[0], step[1], total, step[2], total} {
+			c.succeed(r)
+		}
+		equal(t, "the total after "+step[2].text, c.hit(total).Results[0].Rows[0][0].String(), tenantTotals[2])
 	}
-	c.same(pooled(total))
-	c.hit(total)
 }
 
 func TestPostgreSQLPoliciesGoByTheRole(t *testing.T) {

@@ -30,12 +30,13 @@ func storeOf(viewer int) int { return 1 + viewer%2 }
 
 // extendedTiles are those that only the extended rules accept. Each reads a large table.
 func extendedTiles(neighbour string) []tile {
+	each := func(viewer int) int { return viewer }
 	return []tile{
 		{name: "my store's tickets", text: "SELECT COUNT(*) AS tickets, MAX(id) AS latest FROM dbo.tickets", tables: []string{"tickets"}, partition: storeOf},
-		{name: "their worth", text: "SELECT SUM(amount) AS worth FROM dbo.tickets", tables: []string{"tickets"}, partition: storeOf},
+		{name: "their worth", text: "SELECT SUM(amount) AS worth FROM dbo.tickets", tables: []string{"tickets"}, partition: each},
 		{
 			name: "a greeting", text: "SELECT USER_NAME() AS viewer, COUNT(*) AS visits FROM dbo.visits", tables: []string{"visits"},
-			partition: func(viewer int) int { return viewer },
+			partition: each,
 		},
 		{name: "invoices due", text: "SELECT COUNT(*) AS due FROM dbo.invoices WHERE due <= GETDATE()", tables: []string{"invoices"}},
 		{
