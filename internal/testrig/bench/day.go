@@ -3,6 +3,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -19,11 +20,29 @@ type dayRun struct {
 	backendCPU time.Duration
 }
 
-// workingDay plays the same day several times, each in a new database: its writes alone, with
+func usualDay() workday.Day {
+	return workday.Day{Rows: largeRows, Showings: *showings, LoadEvery: max(1, *showings/4)}
+}
+
+func (l *lab) workingDay() error { return l.compareDays(usualDay()) }
+
+// extendedDay adds row security, masks, the clock, another database and temporary tables.
+func (l *lab) extendedDay() error {
+	neighbour, writer, err := l.backend.newDatabase()
+	if err != nil {
+		return err
+	}
+	defer writer.Close()
+	day := usualDay()
+	day.Neighbour = neighbour
+	return l.compareDays(day, "--rules=extended")
+}
+
+// compareDays plays the same day several times, each in a new database: its writes alone, with
 // direct connections, and through each build. They take turns because the backend's CPU time
 // could not be told apart otherwise.
-func (l *lab) workingDay() error {
-	b, day := l.backend, workday.Day{Rows: largeRows, Showings: *showings, LoadEvery: max(1, *showings/4)}
+func (l *lab) compareDays(day workday.Day, flags ...string) error {
+	b := l.backend
 	writes, err := b.playWithoutProxy(day, nil)
 	if err != nil {
 		return err
@@ -40,7 +59,7 @@ func (l *lab) workingDay() error {
 	outcomes := make([]workday.Outcome, len(l.builds))
 	for i, build := range l.builds {
 		var run dayRun
-		run, outcomes[i], err = l.playThroughProxy(day, build, direct)
+		run, outcomes[i], err = l.playThroughProxy(day, build, direct, flags...)
 		if err != nil {
 			return err
 		}
@@ -49,8 +68,26 @@ func (l *lab) workingDay() error {
 	return report(outcomes[0])
 }
 
-func (b *backend) playWithoutProxy(day workday.Day, logins []tdstest.Options) (dayRun, error) {
+// databaseFor is newDatabase, with all that the day reads.
+func (b *backend) databaseFor(day workday.Day) (string, *tdstest.Conn, error) {
 	database, writer, err := b.newDatabase()
+	if err != nil || day.Neighbour == "" {
+		return database, writer, err
+	}
+	babelfish, err := workday.Run(writer, "SELECT CAST(SERVERPROPERTY('Babelfish') AS nvarchar(10))")
+	for _, batch := range workday.ExtendedSchema(babelfish.Text() == "1", viewerUsers...) {
+		if err == nil {
+			_, err = workday.Run(writer, batch)
+		}
+	}
+	if err != nil {
+		return "", nil, errors.Join(err, writer.Close())
+	}
+	return database, writer, nil
+}
+
+func (b *backend) playWithoutProxy(day workday.Day, logins []tdstest.Options) (dayRun, error) {
+	database, writer, err := b.databaseFor(day)
 	if err != nil {
 		return dayRun{}, err
 	}
@@ -60,7 +97,7 @@ func (b *backend) playWithoutProxy(day workday.Day, logins []tdstest.Options) (d
 
 func (l *lab) playThroughProxy(day workday.Day, build build, direct dayRun, flags ...string) (run dayRun, outcome workday.Outcome, err error) {
 	b := l.backend
-	database, writer, err := b.newDatabase()
+	database, writer, err := b.databaseFor(day)
 	if err != nil {
 		return run, outcome, err
 	}
@@ -70,6 +107,16 @@ func (l *lab) playThroughProxy(day workday.Day, build build, direct dayRun, flag
 	if err != nil {
 		return run, outcome, err
 	}
+	admin, err := tdstest.Connect(proxy.address, b.admin(database))
+	if err != nil {
+		return run, outcome, err
+	}
+	defer admin.Close()
+	if day.Neighbour != "" {
+		if _, err := workday.Run(admin, "ALTER DATABASE "+day.Neighbour+" SET RESULT_SET_CACHING ON"); err != nil {
+			return run, outcome, err
+		}
+	}
 	err = l.profiled(func() (err error) {
 		run, err = b.play(day, writer, proxy.address, database, b.viewers)
 		return err
@@ -77,11 +124,6 @@ func (l *lab) playThroughProxy(day workday.Day, build build, direct dayRun, flag
 	if err != nil {
 		return run, outcome, err
 	}
-	admin, err := tdstest.Connect(proxy.address, b.admin(database))
-	if err != nil {
-		return run, outcome, err
-	}
-	defer admin.Close()
 	outcome, err = workday.Compare(run.queries, direct.queries, admin)
 	return run, outcome, err
 }

@@ -23,7 +23,7 @@ import (
 
 var (
 	only           = flag.String("only", "", "run the sections whose names match this pattern")
-	showings       = flag.Int("showings", 40, "day and refresh: how often the dashboard is shown")
+	showings       = flag.Int("showings", 40, "day, extended and refresh: how often the dashboard is shown")
 	sampling       = flag.Duration("sampling", time.Second, "waits/*: how long each contender is sampled on each link")
 	duration       = flag.Duration("duration", 6*time.Second, "load/*: how long each contender runs")
 	rounds         = flag.Int("rounds", 21, "the other sections: turns that each contender gets")
@@ -44,6 +44,7 @@ type section struct {
 // anyBackend holds the sections that make their own databases, and so can run on a real server.
 var anyBackend = []section{
 	{"day", (*lab).workingDay},
+	{"extended", (*lab).extendedDay},
 	{"refresh", (*lab).refreshedDay},
 	{"waits/uncached", (*lab).waitUncached},
 	{"waits/repeat", (*lab).waitRepeated},
