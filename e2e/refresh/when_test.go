@@ -49,7 +49,7 @@ func TestAfterALoadThatReplacesTheTable(t *testing.T) {
 	b := newBed(t)
 	s := b.Session(t)
 	s.Warm(total)
-	s.Direct.Exec("SELECT id, amount * 2 AS amount INTO dbo.staged FROM dbo.sales", "DROP TABLE dbo.sales", "EXEC sp_rename 'dbo.staged', 'sales'")
+	s.Direct.Exec("SELECT id, amount * 2 AS amount INTO dbo.staged FROM dbo.sales", "DROP TABLE dbo.sales", "EXEC sp_rename 'dbo.staged', 'sales', 'OBJECT'")
 	b.awaitStored(1)
 	s.Hit(total)
 }
