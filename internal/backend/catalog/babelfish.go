@@ -1,7 +1,9 @@
 package catalog
 
 import (
+	"fmt"
 	"strings"
+	"unicode"
 
 	"github.com/tdscache/tdscache/internal/sql/tsql"
 )
@@ -103,7 +105,7 @@ UNION ALL ` + babelfishChildren
 var babelfishViewText = `(SELECT v.definition FROM pg_catalog.pg_rewrite AS w WHERE w.ev_class = o.oid AND w.ev_type = '1' AND (w.xmin = v.xmin OR
     pg_catalog.regexp_match(CAST(w.ev_action AS text) COLLATE "C",
       '[{](SQLVALUEFUNCTION|NEXTVALUEEXPR|TABLESAMPLECLAUSE|ROWMARKCLAUSE)|:relid ([1-9][0-9]{0,3}|1[0-5][0-9]{3}) ') IS NULL
-    AND pg_catalog.regexp_match(pg_catalog.pg_get_viewdef(o.oid) COLLATE "C", '''([^'']*[^a-z''])?(now|today|tomorrow|yesterday)[^a-z]', 'i') IS NULL
+    AND pg_catalog.regexp_match(CAST(w.ev_action AS text) COLLATE "C", '` + storedWordPattern("now", "today", "tomorrow", "yesterday") + `') IS NULL
     AND NOT EXISTS (SELECT 1 FROM pg_catalog.pg_depend AS d JOIN pg_catalog.pg_operator AS p ON d.refclassid = 2617 AND p.oid = d.refobjid
       WHERE d.classid = 2618 AND d.objid = w.oid AND CAST(CAST(p.oprnamespace AS regnamespace) AS text) NOT IN ` + babelfishSystemSchemas + `)
     AND NOT EXISTS (SELECT 1 FROM pg_catalog.regexp_matches(CAST(w.ev_action AS text) COLLATE "C",
@@ -111,6 +113,19 @@ var babelfishViewText = `(SELECT v.definition FROM pg_catalog.pg_rewrite AS w WH
       JOIN pg_catalog.pg_proc AS p ON p.oid = CAST(pg_catalog.array_to_string(k.id, '') AS oid)
       WHERE CAST(CAST(p.pronamespace AS regnamespace) AS text) IN ` + babelfishSystemSchemas + ` AND NOT (p.pronamespace = 11 AND p.provolatile = 'i')
         AND p.proname NOT IN (` + babelfishNames(deterministicFunctions) + `))))`
+
+// storedWordPattern matches lower-case words, in any case, among the constants of a stored rule.
+// Those are printed as bytes in decimal. pg_get_viewdef would spell them out, but gives NULL over TDS.
+func storedWordPattern(words ...string) string {
+	const letter = `(6[5-9]|[78][0-9]|90|9[7-9]|1[01][0-9]|12[0-2])`
+	patterns := make([]string, len(words))
+	for i, word := range words {
+		for _, c := range word {
+			patterns[i] += fmt.Sprintf(" (%d|%d)", c, unicode.ToUpper(c))
+		}
+	}
+	return `(?<! ` + letter + `)(` + strings.Join(patterns, "|") + `) (?!` + letter + ` )`
+}
 
 // babelfishNames returns a query of names that hold no spaces. It parses much faster than a list of literals.
 func babelfishNames(names []string) string {
