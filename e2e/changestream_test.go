@@ -371,7 +371,7 @@ func TestCheckNamesTheChangeStreamAsTheCure(t *testing.T) {
 	address := b.StreamRole(t)
 	b.Sample(t)
 	check := []string{"check", "--watch=100ms", "--backend", b.DSN(), "--database", b.Database, "--min-table-rows=0"}
-	printed := output(t, append(check, "--prove")...)
+	printed := output(t, check...)
 	contains(t, printed, "on these 2 tables", "Cure: start the proxy with --change-stream")
 	if strings.Contains(printed, "SWITCH") {
 		t.Errorf("Babelfish has no SWITCH:\n%s", printed)

@@ -85,6 +85,10 @@ func Explain(ctx context.Context, backend dsn.Backend, options ExplainOptions, w
 	if err != nil {
 		return err
 	}
+	// A planner's probe waits only as long as a client may, which a slow first login would outlast.
+	if _, err := monitor.Database(name).Tokens(ctx); err != nil {
+		return err
+	}
 	p := planner.New(ctx, planner.Options{
 		Monitor: monitor, Settings: options.Settings, Sources: options.sources(), Logger: slog.New(slog.DiscardHandler),
 	})

@@ -158,9 +158,10 @@ func (w *writer) commitAsynchronously() error {
 
 // outrunStream commits while the stream is held up, which lasts until after the writer's next read has begun.
 func (w *writer) outrunStream() error {
-	release := w.Stream.Hold()
+	release, began := w.Stream.Hold(), time.Now()
 	err := w.autocommit()
-	time.AfterFunc(2*lag, release)
+	// On a slow machine that read takes longer to reach its probe, as the write did.
+	time.AfterFunc(min(2*lag+3*time.Since(began), 75*lag), release)
 	return err
 }
 
