@@ -57,7 +57,7 @@ func (g greeting) open(ctx context.Context, target dsn.Backend) (*hop, error) {
 	h.release = context.AfterFunc(ctx, func() { conn.Close() })
 	err = g.exchange(h)
 	if !h.release() {
-		err = outageError{errors.New("it takes connections and does not answer")}
+		err = outageError{errors.New("it takes connections and does not answer in time")}
 	}
 	if err != nil {
 		h.close()
