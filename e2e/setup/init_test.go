@@ -50,11 +50,17 @@ func TestInitLeadsALoginWithoutRightsToHits(t *testing.T) {
 		t.Cleanup(func() { postgres.Exec("DROP ROLE " + strings.Fields(stream)[2]) })
 	}
 	lacks(t, run(t, 0, "check", "--config", config, "--watch=10ms", "--database", b.Database), "Grants still needed", "Warning:", "Problem:")
+	args[1] = t.TempDir()
+	lacks(t, run(t, 0, args...), "Have an administrator")
+	text, err = os.ReadFile(filepath.Join(args[1], "tdscache.yaml"))
+	must(t, err)
+	contains(t, string(text), "\n# refresh: true\n")
 
 	p := b.Serve(t, testbed.As(login), "--config", config, "--min-table-rows=0")
 	if stream != "" {
 		p.AwaitStream(t, 1)
 	}
+	p.Await(t, "(connected to the backend)")
 	const ranked = "SELECT id, RANK() OVER (ORDER BY amount, id) AS place FROM dbo.sales ORDER BY id"
 	s := p.Session(t)
 	s.Warm(ranked)
@@ -74,6 +80,7 @@ func TestInitForAnOwner(t *testing.T) {
 	text, err := os.ReadFile(filepath.Join(folder, "tdscache.yaml"))
 	must(t, err)
 	contains(t, string(text), "\nrules: extended\n", "\nrefresh: true\n", `"`+b.Database+"\":\n    cache: true\n")
+	contains(t, run(t, 0, "check", "--config", filepath.Join(folder, "tdscache.yaml"), "--watch=1ms"), "it may read every table")
 }
 
 func TestDemoTrafficHits(t *testing.T) {

@@ -28,11 +28,12 @@ policies:
   - {name: bad, table: "fact_*", max-staleness: 1s}
   - {name: worse, database: "dw_*", max-staleness: 1s}
 `, b.Database), 0o600))
-	misspelt := testbed.With("encrpyt", "true")
+	const typo = "encrpyt" //nolint:misspell // It is the mistake.
+	misspelt := testbed.With(typo, "true")
 	checked := run(t, 0, "check", "--config", config, "--watch=1ms", "--min-table-rows=0", "--database", b.Database, "--backend", b.DSN(), "--backend", b.DSN(misspelt))
 	p := b.Serve(t, misspelt, "--config", config, "--backend", b.DSN(misspelt))
 	p.Await(t, `(dw_\*)`)
-	want := []string{"dbo.slaes", "east.sales", "nobody_at_all", "stroes", "wharehouse", "fact_*", "dw_*", "encrpyt", "512 bytes", "more than once"}
+	want := []string{"dbo.slaes", "east.sales", "nobody_at_all", "stroes", "wharehouse", "fact_*", "dw_*", typo, "512 bytes", "more than once"}
 	for marker, text := range map[string]string{"Warning: ": checked, "looks like a mistake": p.Log()} {
 		contains(t, text, want...)
 		if n := strings.Count(text, marker); n != len(want) {

@@ -95,8 +95,8 @@ func (p *Planner) lookUpIn(scenario int, e *estimate, r *Request) (probes bool) 
 	}
 	lookup.policy = plan.policy()
 	// Only the clock is refused under one bound and not under another.
-	if plan.bound == 0 && !(lookup.policy.Statement(plan.query.Statement, plan.database.Name).Cacheable() &&
-		lookup.policy.Objects(plan.query.Statement, plan.rules).Cacheable()) {
+	if plan.bound == 0 && (!lookup.policy.Statement(plan.query.Statement, plan.database.Name).Cacheable() ||
+		!lookup.policy.Objects(plan.query.Statement, plan.rules).Cacheable()) {
 		return false
 	}
 	lookup.found = e.counts.entries[scenario].Get(plan.Key)

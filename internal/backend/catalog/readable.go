@@ -8,10 +8,21 @@ import (
 const tablesAndViewsSQL = `SELECT o.object_id, SCHEMA_NAME(o.schema_id), o.name FROM sys.objects AS o
 WHERE o.type IN ('U', 'V') AND o.is_ms_shipped = 0 AND SCHEMA_NAME(o.schema_id) <> 'tdscache' ORDER BY 2, 3`
 
+// Babelfish's sys.objects hides what the login has no right to read. Each database has a view sysdatabases of the server's.
+const babelfishTablesAndViews = `SELECT CAST(c.oid AS int), e.orig_name, c.relname
+FROM pg_catalog.pg_class AS c JOIN pg_catalog.pg_namespace AS n ON n.oid = c.relnamespace
+JOIN sys.babelfish_namespace_ext AS e ON e.nspname = n.nspname AND e.dbid = DB_ID()
+WHERE c.relkind IN ('r', 'p', 'v') AND c.relispartition = 'false' AND CAST(c.relname AS text) NOT LIKE '@%'
+  AND CAST(c.relname AS text) <> 'sysdatabases' AND e.orig_name <> 'tdscache' ORDER BY e.orig_name, c.relname`
+
 // TablesAndViews lists the users' tables and views, for an operator.
 func (d *Database) TablesAndViews(ctx context.Context) ([]Ref, error) {
 	return with(ctx, d.facts, func(c *conn) (refs []Ref, _ error) {
-		r := ask(ctx, c, tablesAndViewsSQL)
+		query := tablesAndViewsSQL
+		if c.traits.PostgreSQLNames {
+			query = babelfishTablesAndViews
+		}
+		r := ask(ctx, c, query)
 		for range r.rows() {
 			refs = append(refs, Ref{ID: r.int64(), Schema: r.text(), Name: r.text()})
 		}
