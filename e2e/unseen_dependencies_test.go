@@ -39,10 +39,10 @@ func TestANameWithALeadingDotIsNotInTheDefaultSchema(t *testing.T) {
 	const query = "SELECT SUM(n) AS n FROM .t"
 	bed := streamedTable(t, "CREATE SCHEMA own", "CREATE TABLE own.t (n int)")
 	login := reader(t, bed.Backend, "ann", "dbo.t", "own.t")
-	bed.Backend.Exec(t, "ALTER USER ann WITH DEFAULT_SCHEMA = own")
+	bed.Exec(t, "ALTER USER ann WITH DEFAULT_SCHEMA = own")
 	ann := bed.Session(t, login)
 	offer(ann, query)
-	bed.Backend.Exec(t, "UPDATE dbo.t SET n = 1")
+	bed.Exec(t, "UPDATE dbo.t SET n = 1")
 	ann.Same(query)
 }
 
@@ -64,11 +64,11 @@ func TestAViewEndsWithItsOwnersRight(t *testing.T) {
 	const query = "SELECT n FROM own.v"
 	bed := streamedTable(t, "CREATE ROLE readers", "GRANT SELECT ON dbo.t TO readers")
 	login := reader(t, bed.Backend, "ann")
-	bed.Backend.Exec(t, "ALTER ROLE readers ADD MEMBER ann", "CREATE SCHEMA own AUTHORIZATION ann")
+	bed.Exec(t, "ALTER ROLE readers ADD MEMBER ann", "CREATE SCHEMA own AUTHORIZATION ann")
 	ann := bed.Session(t, login)
 	ann.Direct.Exec("CREATE VIEW own.v AS SELECT n FROM dbo.t WHERE id = 1")
 	offer(ann, query)
-	bed.Backend.Exec(t, "ALTER ROLE readers DROP MEMBER ann")
+	bed.Exec(t, "ALTER ROLE readers DROP MEMBER ann")
 	ann.Same(query)
 }
 
