@@ -118,6 +118,19 @@ func TestRoleChangesTakeEffectAtOnce(t *testing.T) {
 	equal(t, "the total once her role has left", settles(ann, testbed.Total).Value(), tenantTotals[1])
 }
 
+// Nobody reads dbo.sales while bob is an auditor, so its description is the same before and after.
+func TestRoleSeenByOneQueryIsNotRememberedForAnother(t *testing.T) {
+	bed := newBed(t, []string{"CREATE ROLE auditors"})
+	ann, bob := bed.Session(t, reader(t, bed.Backend, "ann", "dbo.sales")), bed.Session(t, reader(t, bed.Backend, "bob", "dbo.sales", "dbo.stores"))
+	bed.Exec(t, "ALTER ROLE auditors ADD MEMBER ann")
+	protect(t, bed.Backend, "sales", "store_id", byRole)
+	equal(t, "an auditor's total", ann.Warm(testbed.Total).Value(), allTenants)
+	bed.Exec(t, "ALTER ROLE auditors ADD MEMBER bob")
+	bob.Warm("SELECT IS_MEMBER('auditors') FROM dbo.stores WHERE id = 1")
+	bed.Exec(t, "ALTER ROLE auditors DROP MEMBER bob")
+	equal(t, "a former auditor's total", bob.Warm(testbed.Total).Value(), tenantTotals[1])
+}
+
 // The proxy reads that ann is no auditor, and her query then runs while she is one.
 func TestRoleGainedDuringAFillPoisonsNobody(t *testing.T) {
 	bed := newBed(t, []string{"CREATE ROLE auditors"})

@@ -125,7 +125,7 @@ func (pl *planning) confirmAnew(nameSet string, functions []string) (verdict eli
 
 // probe gives the plan a new reading, which also reads ahead for a scope.
 func (pl *planning) probe(s *scope.Scope) (verdict eligibility.Verdict, err error) {
-	if err := pl.readValuesAhead(s.Last()); err != nil {
+	if err := pl.readValuesAhead(s); err != nil {
 		return refusalOf(err)
 	}
 	s.Expect()

@@ -115,36 +115,46 @@ func (pl *planning) clientSession() (ClientSession, error) {
 	return s, pl.mayProbe()
 }
 
-func (pl *planning) valuesSQL(c *queryContext) string {
+func (pl *planning) question(c *queryContext, s *scope.Scope) session.Question {
 	platform, _ := pl.planner.options.Monitor.KnownPlatform()
-	return platform.ValuesSQL(c.Values, c.settings, c.Rights)
+	q := session.Question{Batch: platform.ValuesSQL(c.Values, c.settings, c.Rights)}
+	if c.readsCatalog() {
+		q.Scope = s
+	}
+	return q
 }
 
 // knownValues returns what the session has answered before, or nil.
-func (pl *planning) knownValues(c *queryContext, batch string) *session.Values {
-	values := pl.client.State.Values(batch)
-	if values == nil || c.readsCatalog() && !values.Proof.IsRecent(pl.request.started) {
+func (pl *planning) knownValues(q session.Question) *session.Values {
+	values := pl.client.State.Values(q)
+	if values == nil || q.Scope == nil {
+		return values
+	}
+	// An earlier request whose probe failed has left an answer that no description has been compared with.
+	proof := &values.Proof
+	if !proof.IsRecent(pl.request.started) || proof.AsOf() == proof.Asked && proof.Asked < pl.request.began {
 		return nil
 	}
 	return values
 }
 
-func (pl *planning) readValues(batch string) (*session.Values, error) {
+func (pl *planning) readValues(q session.Question) (*session.Values, error) {
 	s, err := pl.clientSession()
 	if err != nil {
 		return nil, err
 	}
 	values := &session.Values{}
 	values.Proof.After, values.Proof.Asked = pl.database.scopes.Tracker.Latest().Started, invalidation.Now()
-	if values.Digest, err = s.Digest(pl.ctx, batch); err != nil {
+	if values.Digest, err = s.Digest(pl.ctx, q.Batch); err != nil {
 		return nil, err
 	}
-	pl.client.State.NoteValues(batch, values)
+	pl.client.State.NoteValues(q, values)
 	return values, nil
 }
 
 // readValuesAhead is called before a probe. If the objects are as they were last time, it spares confirmValues another.
-func (pl *planning) readValuesAhead(last *scope.State) error {
+func (pl *planning) readValuesAhead(s *scope.Scope) error {
+	last := s.Last()
 	if last == nil || pl.terms.Policy.Rules != eligibility.Extended {
 		return nil
 	}
@@ -152,11 +162,11 @@ func (pl *planning) readValuesAhead(last *scope.State) error {
 	if _, ok := pl.session.(ClientSession); !ok || !c.readsCatalog() || pl.crosses(last) || !policy.Objects(pl.query.Statement, last.Rules).Cacheable() {
 		return nil
 	}
-	batch := pl.valuesSQL(&c)
-	if pl.knownValues(&c, batch) != nil {
+	q := pl.question(&c, s)
+	if pl.knownValues(q) != nil {
 		return nil
 	}
-	_, err := pl.readValues(batch)
+	_, err := pl.readValues(q)
 	return err
 }
 
@@ -167,19 +177,19 @@ func (pl *planning) readValuesAhead(last *scope.State) error {
 //  2. The secret rows are deleted, and the user is made an administrator.
 //  3. The session says that it is one, and gets the rows that it was never allowed to see.
 func (pl *planning) confirmValues() (eligibility.Verdict, error) {
-	batch := pl.valuesSQL(&pl.context)
-	pl.values = pl.knownValues(&pl.context, batch)
+	q := pl.question(&pl.context, pl.access.Scope)
+	pl.values = pl.knownValues(q)
 	switch {
 	case pl.values != nil && pl.valuesHold():
 		return cacheable, nil
 	case pl.context.readsCatalog() && pl.reading == nil:
 		return notConfirmed("the session's roles"), nil // The caller probes next.
 	case pl.context.readsCatalog() && pl.request.valuesReadAgain:
-		pl.client.State.NoteValues(batch, nil)
+		pl.client.State.NoteValues(q, nil)
 		return notConfirmed("roles or rights are being changed"), nil
 	}
 	var err error
-	pl.values, err = pl.readValues(batch)
+	pl.values, err = pl.readValues(q)
 	if err == nil && pl.context.readsCatalog() {
 		pl.request.valuesReadAgain, err = true, errValuesAfterProbe
 	}

@@ -67,7 +67,7 @@ type State struct {
 	borrowed    bool
 	unconfirmed bool // See setContext.
 	assumed     []Assumption
-	values      map[string]*Values
+	values      map[Question]*Values
 
 	scopes   *scope.Database // what the profile's confirmations and the refusals were learned from
 	refusals map[string]*Refusal

@@ -1,6 +1,16 @@
 package session
 
+import "github.com/tdscache/tdscache/internal/backend/scope"
+
 const maxValueSets = 64
+
+// A Question is a batch that asks a session for its values.
+type Question struct {
+	Batch string
+	// Scope is set if another session can change the answer. Only the scope that was probed right after an answer
+	// can renew it: one that was not read while the user held a role shows no change once that is withdrawn.
+	Scope *scope.Scope
+}
 
 // Values is a digest of what a session has answered about its context and its user. The exported fields do not change.
 type Values struct {
@@ -9,15 +19,15 @@ type Values struct {
 	Proof Access
 }
 
-// Values returns the session's answer to a batch, or nil if a request since may have changed it.
-func (s *State) Values(batch string) *Values { return s.values[batch] }
+// Values returns the session's answer, or nil if a request since may have changed it.
+func (s *State) Values(q Question) *Values { return s.values[q] }
 
 // NoteValues keeps an answer. A nil one withdraws it.
-func (s *State) NoteValues(batch string, values *Values) {
+func (s *State) NoteValues(q Question, values *Values) {
 	if s.values == nil || len(s.values) >= maxValueSets {
-		s.values = map[string]*Values{}
+		s.values = map[Question]*Values{}
 	}
-	s.values[batch] = values
+	s.values[q] = values
 }
 
 // setContext notes a request that has changed the session's context and nothing else. A pool that
