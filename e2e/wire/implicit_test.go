@@ -38,6 +38,7 @@ func (p pair) opens(r request, wantHit bool) {
 func TestFirstQueryOfAnImplicitTransactionHits(t *testing.T) {
 	s := plainSite(t, "--rules=extended")
 	p, other, handles := s.pair(t, tdstest.Options{}), s.pair(t, tdstest.Options{}), statement{}
+	testbed.Eventually(t, "the monitor", func() bool { return isHit(other.same(batch(testbed.Stores))) })
 	p.same(autocommitOff)
 	p.opens(total, false)
 	p.same(commit)
