@@ -69,6 +69,8 @@ func TestForeignPagesAreRefused(t *testing.T) {
 	} {
 		expectEverywhere(t, p, http.StatusForbidden, foreign...)
 	}
+	detail, _ := send(t, p, "GET /api/dashboard/query?hash=0x0", "Origin", "http://foreign.example")
+	expect(t, "a query's details", detail, "403")
 	code, _ := send(t, p, "GET /", "Sec-Fetch-Site", "cross-site", "Sec-Fetch-Dest", "document")
 	expect(t, "a link to the page", code, "200")
 }
