@@ -183,8 +183,8 @@ func TestPageUnderObserve(t *testing.T) {
 	}
 	b.do(chromedp.Navigate(p.URL))
 	b.await("#state", "Observing")
-	mentions(t, b.text("#figures"), "Backend time it would save", "3 of all requests; 75% of the cacheable")
-	mentions(t, b.text("#queries"), "Would hit", "missed for first_run 4 75%")
+	mentions(t, b.text("#figures"), "Backend time it would save", "3 of 5 requests; 4 were cacheable")
+	mentions(t, b.text("#queries"), "Would hit", "Misses: first_run 4 75%")
 	mentions(t, b.text("#rate-chart .legend"), "Of cacheable 75%")
 	mentions(t, b.text("#what-if"), "As configured "+b.text(headline), "--rules extended --max-staleness 10s", "--max-staleness 5m", "3 hits")
 }

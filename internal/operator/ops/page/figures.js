@@ -1,4 +1,4 @@
-import { fill, h, meter, muted, prose } from "./dom.js";
+import { fill, h, meter, muted } from "./dom.js";
 import { count, counted, duration, percent } from "./format.js";
 
 const time = (ms) => (ms ? `${ms < 0 ? "−" : ""}${duration(Math.abs(ms))}` : "0 s");
@@ -17,11 +17,11 @@ export function figures({ status }, { total, minutes }) {
   const hits = hit + (observed?.hits ?? 0);
   const all = hit + miss + not_applicable;
   const { net, of } = saving(status);
-  const spent = observed ? "less the probes" : `after ${time(cost.time_ms)} for the proxy's own requests`;
+  const spent = observed ? "after the proxy's own checks" : `after ${time(cost.time_ms)} for the proxy's own requests`;
   fill("figures",
     figure(`lead ${net > 0 ? "hit" : of ? "miss" : ""}`, observed ? "Backend time it would save" : "Backend time saved", percent(net / of),
       of ? `${time(net)} of ${time(of)} over all queries, ${spent}` : "No request yet"),
-    figure("", observed ? "Would-be hits" : "Hits", percent(hits / all), `${count(hits)} of all requests; ${percent(hits / (hits + miss))} of the cacheable`),
+    figure("", observed ? "Would-be hits" : "Hits", percent(hits / all), `${count(hits)} of ${counted(all, "request")}; ${count(hits + miss)} were cacheable`),
     figure("", "Median hit", duration(total.hit.median), total.miss.n ? `a miss ${duration(total.miss.median)}, over ${minutes} min` : `over ${minutes} min`),
     figure("", "Requests", count(all), `${count(all - hits - miss)} not cacheable`),
     refresh && figure("", "Refreshes", count(refresh.stored),
@@ -31,7 +31,7 @@ export function figures({ status }, { total, minutes }) {
 export function whatIf({ status: { what_if } }) {
   if (!what_if) return fill("what-if");
   const row = (s) => h("li", "",
-    prose(s.flags || "As configured"), meter(s.share, "hit"),
+    s.flags ? h("code", "", s.flags) : h("span", "", "As configured"), meter(s.share, "hit"),
     h("span", "", h("b", "", what_if.requests ? percent(s.share) : "–"), " ", muted(`${time(s.backend_time_saved_ms)}, ${counted(s.hits, "hit")}`)));
   fill("what-if", h("section", "card",
     h("div", "heading", h("h2", "", "What other settings would save"), h("p", "", `Share of the backend time of ${counted(what_if.requests, "request")}, net`)),

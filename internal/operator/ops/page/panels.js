@@ -46,7 +46,7 @@ function queries(data) {
   const { requests, since, queries, query_count } = data.recent;
   fill("queries-note", requests ? `By backend time, of ${counted(requests, "request")} in the last ${ago(data, since)}` : "");
   const row = (q) => ({ key: q.hash, cells: [
-    h("div", "", h("code", "sql", q.command), h("p", "under", detailButton(q.hash, q.command), q.cause && muted(`missed for ${q.cause}`))),
+    h("div", "", h("code", "sql", q.command), h("p", "under", detailButton(q.hash, q.command), q.cause && muted(`Misses: ${q.cause}`))),
     count(q.runs),
     h("div", "rate", meter(q.hits / q.runs, "hit"), h("span", "", percent(q.hits / q.runs))),
     duration(q.saved_ms), duration(q.spent_ms),
