@@ -48,7 +48,7 @@ func TestPage(t *testing.T) {
 		b.await(requestCount, "10")
 		expect(t, "the hit rate", b.text(hitRate), "50%")
 		expect(t, "the steps to a first hit", b.text("#start"), "")
-		mentions(t, b.text("#databases"), "demo on", "fabric rules · no staleness bound")
+		mentions(t, b.text("#databases"), "demo on", "fabric rules · each hit is checked")
 		mentions(t, b.text("#queries"), byRegion+" Details Misses: ", " 6 66.6%")
 		mentions(t, b.text("#advice"), "runtime_constant 1 request", "GETDATE", "pass it as a parameter")
 		if advice := b.text("#advice"); strings.Contains(advice, "tables_changed") || !strings.HasPrefix(b.text("#advice .sql"), "SELECT ") {

@@ -186,5 +186,7 @@ func TestPageUnderObserve(t *testing.T) {
 	mentions(t, b.text("#figures"), "Backend time it would save", "3 of 5 requests; 4 were cacheable")
 	mentions(t, b.text("#queries"), "Would hit", "Misses: first_run 4 75%")
 	mentions(t, b.text("#rate-chart .legend"), "Of cacheable 75%")
-	mentions(t, b.text("#what-if"), "As configured "+b.text(headline), "--rules extended --max-staleness 10s", "--max-staleness 5m", "3 hits")
+	mentions(t, b.text("#what-if"), "As configured", "--rules extended --max-staleness 10s", "--max-staleness 5m", "3 hits")
+	expect(t, "that the headline is the first scenario's share",
+		b.eval(`document.querySelector("`+headline+`").textContent === document.querySelector("#what-if b").textContent`), "true")
 }

@@ -32,7 +32,7 @@ export function start(data) {
 
 export function databases(data) {
   const terms = (d) => [
-    `${d.extended ? "extended" : "fabric"} rules`, d.max_staleness_ms ? `up to ${duration(d.max_staleness_ms)} stale` : "no staleness bound",
+    `${d.extended ? "extended" : "fabric"} rules`, d.max_staleness_ms ? `up to ${duration(d.max_staleness_ms)} stale` : "each hit is checked",
     d.policies && `but for ${counted(d.policies, "policy", "policies")}`,
   ];
   const item = (d) => keyed(d.name, h("li", "",
