@@ -2,7 +2,7 @@
 
 // Package tools runs real BI programs on a database that is being written, directly and
 // through the proxy. It compares every answer, counts the hits, and measures the backend's CPU.
-// docs/clients.md has the commands that install them.
+// docs/testing.md has the commands that install them.
 package tools
 
 import (

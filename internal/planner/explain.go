@@ -3,6 +3,7 @@ package planner
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -132,7 +133,7 @@ func (x *Explanation) readElsewhere(own *planning) error {
 	verdict, err := pl.followElsewhere(func(database string, names []string) (*Plan, eligibility.Verdict, error) {
 		ownName, ids, err := pl.planner.options.Monitor.Database(database).Resolve(pl.ctx, names)
 		if err != nil {
-			return nil, crossDatabase(err.Error()), nil
+			return nil, cacheable, fmt.Errorf("the query reads the database %s: %w", database, err)
 		}
 		for i, id := range ids {
 			if id == catalog.NoObject {
@@ -141,10 +142,10 @@ func (x *Explanation) readElsewhere(own *planning) error {
 		}
 		other := pl.partIn(ownName)
 		other.objects, err = describeNow(other.database, ids)
-		if err == nil && other.objects.NoVersions != nil {
-			return nil, eligibility.Verdict{Rule: eligibility.NoChangeSource, Detail: other.objects.NoVersions.Error()}, nil
+		if err != nil {
+			return nil, cacheable, err
 		}
-		return other, cacheable, err
+		return other, sourceVerdict(other.objects), nil
 	})
 	pl.context = pl.contextOf(pl.rules, x.Objects)
 	if verdict.Cacheable() {
@@ -201,4 +202,11 @@ func (x *Explanation) Failures(rules eligibility.RuleSet) []eligibility.Verdict 
 		all = append(all, eligibility.Verdict{Rule: eligibility.NoChangeSource, Detail: x.Objects.NoVersions.Error()})
 	}
 	return slices.Compact(all)
+}
+
+func sourceVerdict(objects *scope.State) eligibility.Verdict {
+	if missing := objects.NoVersions; missing != nil {
+		return eligibility.Verdict{Rule: eligibility.NoChangeSource, Detail: missing.Error()}
+	}
+	return cacheable
 }

@@ -72,7 +72,7 @@ func (s *setup) config() string {
 }
 
 func (s *setup) describeSources(y *yamlText) {
-	y.paragraph("changes: auto", "Each table is followed by the best change source that the server offers for it: see docs/freshness.md.")
+	y.paragraph("changes: auto", "Each table is followed by the best change source that the server offers for it: see docs/change-sources.md.")
 	if s.ChangeStream != "" {
 		y.paragraph("change-stream-file: "+streamFile, "With the change stream, a write ends only the results that read its table.",
 			"While the stream does not work, any write on the server ends all results.")
