@@ -6,7 +6,7 @@ const time = (ms) => (ms ? `${ms < 0 ? "−" : ""}${duration(Math.abs(ms))}` : "
 // saving is over all requests, cacheable or not, and less the proxy's own.
 function saving(status) {
   const estimate = status.what_if?.scenarios[0];
-  if (estimate) return { net: estimate.backend_time_saved_ms, of: status.what_if.backend_time_ms };
+  if (estimate) return { net: estimate.backend_time_saved_ms, of: status.what_if.backend_time_ms, share: status.what_if.requests ? estimate.share : NaN };
   return { net: status.net_time_saved_ms + (status.observed?.backend_time_saved_ms ?? 0), of: status.uncached_backend_time_ms };
 }
 
@@ -16,10 +16,10 @@ export function figures({ status }, { total, minutes }) {
   const { observed, refresh, proxy_cost: cost } = status;
   const hits = hit + (observed?.hits ?? 0);
   const all = hit + miss + not_applicable;
-  const { net, of } = saving(status);
+  const { net, of, share = net / of } = saving(status);
   const spent = observed ? "after the proxy's own checks" : `after ${time(cost.time_ms)} for the proxy's own requests`;
   fill("figures",
-    figure(`lead ${net > 0 ? "hit" : of ? "miss" : ""}`, observed ? "Backend time it would save" : "Backend time saved", percent(net / of),
+    figure(`lead ${net > 0 ? "hit" : of ? "miss" : ""}`, observed ? "Backend time it would save" : "Backend time saved", percent(share),
       of ? `${time(net)} of ${time(of)} over all queries, ${spent}` : "No request yet"),
     figure("", observed ? "Would-be hits" : "Hits", percent(hits / all), `${count(hits)} of ${counted(all, "request")}; ${count(hits + miss)} were cacheable`),
     figure("", "Median hit", duration(total.hit.median), total.miss.n ? `a miss ${duration(total.miss.median)}, over ${minutes} min` : `over ${minutes} min`),
