@@ -130,9 +130,9 @@ func TestBytesAreTheClients(t *testing.T) {
 	// The shim does not speak MARS.
 	b := bed{&testbed.Bed{Backend: backend, Proxy: backend.Serve(t, nil, "--refresh", "--min-table-rows=0", "--rules=extended", "--hit-message=false")}, t}
 	b.Enable(t)
-	const query = "SELECT id, amount, sold, note, DATEPART(weekday, sold) AS d, CAST(note AS nvarchar(max)) AS n FROM dbo.sales WHERE id < @below ORDER BY id"
-	batch := func(c *tdstest.Client) tdstest.Reply { return c.Exec(strings.Replace(query, "@below", "4", 1)) }
-	below, text, declared := tdstest.Param("", tds.Int(4)), tdstest.Param("", tds.Text(query)), tdstest.Param("", tds.Text("@below int"))
+	const query = "SELECT id, amount, sold, note, DATEPART(weekday, sold) AS d, CAST(note AS nvarchar(max)) AS n FROM dbo.sales WHERE id < @P1 ORDER BY id"
+	batch := func(c *tdstest.Client) tdstest.Reply { return c.Exec(strings.Replace(query, "@P1", "4", 1)) }
+	below, text, declared := tdstest.Param("", tds.Int(4)), tdstest.Param("", tds.Text(query)), tdstest.Param("", tds.Text("@P1 int"))
 	handle := tds.Param{Status: tds.ParamOutput, Type: tds.MustType("int"), Value: tds.Null()}
 	type client struct {
 		options tdstest.Options
@@ -149,7 +149,7 @@ func TestBytesAreTheClients(t *testing.T) {
 		"numbers":   {setUp: "SET DATEFIRST 3; SET TEXTSIZE 4", send: batch},
 		"isolation": {setUp: "SET TRANSACTION ISOLATION LEVEL READ UNCOMMITTED", send: batch},
 		"sp_executesql": {options: tdstest.Options{MARS: b.Warehouse != nil}, send: func(c *tdstest.Client) tdstest.Reply {
-			return c.RPC(tdstest.ExecuteSQL(query, tdstest.Param("@below", tds.Int(5))))
+			return c.RPC(tdstest.ExecuteSQL(query, tdstest.Param("@P1", tds.Int(5))))
 		}},
 		"sp_execute": {send: func(c *tdstest.Client) tdstest.Reply {
 			prepared := c.RPC(tds.Call{ID: tds.ProcPrepare, Params: []tds.Param{handle, declared, text}}).ReturnValues[0].Value
@@ -157,6 +157,7 @@ func TestBytesAreTheClients(t *testing.T) {
 		}},
 		"sp_prepexec": {send: func(c *tdstest.Client) tdstest.Reply {
 			reply := c.RPC(tds.Call{ID: tds.ProcPrepExec, Params: []tds.Param{handle, declared, text, tdstest.Param("", tds.Int(6))}})
+			must(t, reply.Err())
 			reply.Raw = fmt.Append(nil, reply.Results[0].Columns, reply.Text(), reply.Dones) // The handle is each session's own.
 			return reply
 		}},
