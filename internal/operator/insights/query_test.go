@@ -45,7 +45,8 @@ func TestQueryBindsParametersAndEncodesRows(t *testing.T) {
 }
 
 func TestEveryViewEncodesOversizedValues(t *testing.T) {
-	f := newFixture(t, Options{})
+	observed := &WhatIf{Requests: 1, Backend: time.Microsecond, Scenarios: []Scenario{{Name: "as_configured", Saved: -time.Hour}}}
+	f := newFixture(t, Options{Stats: func() Stats { return Stats{WhatIf: observed} }})
 	long := strings.Repeat("日本'", 4000)
 	s := f.OpenSession(SessionInfo{Login: long, Program: long, Host: long, Database: long, BackendSPID: 1 << 20})
 	s.SetLogin(long, []byte(long))
