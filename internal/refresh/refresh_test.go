@@ -217,7 +217,8 @@ func TestEntriesThatHitAreRefreshedByTimeSaved(t *testing.T) {
 		w.expect("one at a time", w.mostRuns == 1)
 		w.expectNoPolls()
 
-		w.expect("a hit", w.ask("often") && w.ask("often"))
+		w.expect("a hit", w.ask("often"))
+		w.expect("a second hit, which is no second use", w.ask("often"))
 		w.load()
 		w.after(time.Minute, "often")
 		stats := w.Stats()
