@@ -238,8 +238,17 @@ func (g *traffic) note(who, text string) {
 }
 
 func (g *traffic) send(session int, r request) tdstest.Reply {
+	c := g.sessions[session]
+	// Babelfish 4.2 does not put @@TRANCOUNT back when a reset ends a transaction. The session then
+	// counts one that does not exist, and its next SET or write stays uncommitted, with or without a proxy.
+	if c.mayBeInTransaction && strings.HasPrefix(r.text, resetMark) && g.bed.Platform == testbed.Babelfish {
+		c.mayBeInTransaction = false
+		g.send(session, batch(endTransaction))
+	}
+	c.mayBeInTransaction = c.mayBeInTransaction || strings.Contains(r.text, "IMPLICIT_TRANSACTIONS") || strings.Contains(r.text, "begin") ||
+		strings.Contains(r.text, "BEGIN TRAN") || strings.Contains(r.text, "ANSI_DEFAULTS")
 	g.note(fmt.Sprint("session ", session), r.text)
-	return g.sessions[session].same(r)
+	return c.same(r)
 }
 
 func (g *traffic) exec(writer *testbed.Conn, batches ...string) {

@@ -64,9 +64,11 @@ func prepared(reruns int, text string, params ...tds.Param) request {
 	}}
 }
 
+const resetMark = "(reset) "
+
 // pooled makes a request the first after a checkout.
 func pooled(r request) request {
-	return request{"(reset) " + r.text, func(c *tdstest.Client) tdstest.Reply { return r.send(c.Reset()) }}
+	return request{resetMark + r.text, func(c *tdstest.Client) tdstest.Reply { return r.send(c.Reset()) }}
 }
 
 func transact(text string, r tds.TransactionRequest) request {

@@ -16,11 +16,13 @@ type twins struct {
 	t               *testing.T
 	bed             *testbed.Bed
 	proxied, direct *tdstest.Client
+	// mayBeInTransaction is kept by the random traffic.
+	mayBeInTransaction bool
 }
 
 func newTwins(t *testing.T, bed *testbed.Bed, options ...testbed.Option) *twins {
 	t.Helper()
-	return &twins{t, bed, dialRaw(t, bed.Target(testbed.All(options...), bed.Through)), dialRaw(t, bed.Target(options...))}
+	return &twins{t: t, bed: bed, proxied: dialRaw(t, bed.Target(testbed.All(options...), bed.Through)), direct: dialRaw(t, bed.Target(options...))}
 }
 
 func dialRaw(t *testing.T, target testbed.Target) *tdstest.Client {
