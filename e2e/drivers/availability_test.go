@@ -37,7 +37,7 @@ func TestDriversTryAgainAfterAnOutage(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			backend := testbed.NewEmbedded(t)
-			proxy := backend.Serve(t, nil, "--login-timeout", "4s")
+			proxy := backend.Serve(t, nil)
 			backend.Warehouse.Close()
 			p := newPlan(t, backend.Target(proxy.Through, testbed.With("database", "master")), []step{{SQL: "SELECT 6 * 7 AS n"}})
 			p.Encrypt = true

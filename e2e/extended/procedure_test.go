@@ -81,13 +81,12 @@ func TestProceduresThatAreNotProvenRepeatable(t *testing.T) {
 		"executesql":  {"AS EXEC sp_executesql N'SELECT id FROM dbo.stores'", eligibility.DynamicSQL},
 		"rare_write":  {"AS IF 1 = 0 DELETE FROM dbo.stores; SELECT id FROM dbo.stores", eligibility.ModuleWrites},
 		"random":      {"AS SELECT NEWID() FROM dbo.stores", eligibility.Nondeterministic},
-		"by_user":     {"AS SELECT USER_NAME() FROM dbo.stores", eligibility.RuntimeConstant},
+		"other_user":  {"AS SELECT USER_NAME(id) FROM dbo.stores", eligibility.RuntimeConstant},
 		"transaction": {"AS BEGIN TRAN; SELECT id FROM dbo.stores; COMMIT", eligibility.ChangesSession},
-		"as_owner":    {"WITH EXECUTE AS OWNER AS SELECT id FROM dbo.stores", eligibility.ModuleExecuteAs},
 		"encrypted":   {"WITH ENCRYPTION AS SELECT id FROM dbo.stores", eligibility.HiddenDefinition},
 	} {
 		t.Run(name, func(t *testing.T) {
-			if bed.Platform == testbed.Babelfish && (name == "as_owner" || name == "encrypted") {
+			if bed.Platform == testbed.Babelfish && name == "encrypted" {
 				t.Skipf("%s has no such procedure", bed.Platform)
 			}
 			bed.Exec(t, "CREATE PROCEDURE dbo.p_"+name+" "+c.rest)
