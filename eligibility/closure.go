@@ -140,7 +140,11 @@ func (c *Closure) add(o *Object, r *reader) {
 	}
 	for _, test := range r.dateTests {
 		isDate := c.isLocalDate(test.column)
-		if r.context.noteDateTest(test, isDate); !isDate {
+		r.context.noteDateTest(test, isDate)
+		if !isDate { // This takes the place of the finding that had allowed for a date.
+			r.found = slices.DeleteFunc(r.found, func(f finding) bool {
+				return f.Rule == RuntimeConstant && f.waiver == ifFollowed && f.Offset == test.offset
+			})
 			r.found = append(r.found, test.finding())
 		}
 	}

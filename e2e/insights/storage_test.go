@@ -137,5 +137,5 @@ func TestHistorySurvivesRestartAndKill(t *testing.T) {
 	c := bed.Connect(t, bed.Through)
 	expectRows(t, c, outcomes, "[[first 1] [first 2] [second 0] [second 1] [second 2]]")
 	expectRows(t, c, "SELECT program_name, status FROM "+sessions+" WHERE program_name IN ('first', 'second') ORDER BY 1", "[[first Succeeded] [second Killed]]")
-	mentions(t, filesIn(t, filepath.Join(bed.DataDir, "history")), "tdscache history\n\x01")
+	mentions(t, filesIn(t, filepath.Join(bed.DataDir, "history")), "tdscache history\n\x02")
 }

@@ -33,11 +33,11 @@ type Explanation struct {
 	// Elsewhere holds what they lead to in other databases.
 	Elsewhere []ObjectsIn
 
-	statement  *eligibility.Statement
-	unresolved []eligibility.Object
-	refusal    eligibility.Verdict  // by the policy or the comment
-	rules      *eligibility.Closure // of the objects in all databases, or nil
-	unfollowed eligibility.Verdict  // why the extended rules cannot follow its context
+	statement                       *eligibility.Statement
+	unresolved, unresolvedElsewhere []eligibility.Object
+	refusal                         eligibility.Verdict  // by the policy or the comment
+	rules                           *eligibility.Closure // of the objects in all databases, or nil
+	unfollowed                      eligibility.Verdict  // why the extended rules cannot follow its context
 }
 
 // ObjectsIn are some objects, and their database.
@@ -99,7 +99,7 @@ func (x *Explanation) readObjects(pl *planning, functions []string) error {
 		if answer.ID != 0 {
 			ids = append(ids, answer.ID)
 		} else {
-			x.noteUnresolved(resolved.names[i])
+			x.unresolved = append(x.unresolved, unresolvedObject(resolved.names[i]))
 		}
 	}
 	if len(ids) == 0 && len(pl.query.Elsewhere(x.Database)) == 0 {
@@ -109,9 +109,9 @@ func (x *Explanation) readObjects(pl *planning, functions []string) error {
 	return err
 }
 
-func (x *Explanation) noteUnresolved(quoted string) {
+func unresolvedObject(quoted string) eligibility.Object {
 	name, _ := tsql.ParseName(quoted) // The rules have quoted it.
-	x.unresolved = append(x.unresolved, eligibility.Object{Schema: name.Schema, Name: name.Object, Unresolved: true})
+	return eligibility.Object{Schema: name.Schema, Name: name.Object, Unresolved: true}
 }
 
 func describeNow(d *Database, ids []int64) (*scope.State, error) {
@@ -137,7 +137,7 @@ func (x *Explanation) readElsewhere(own *planning) error {
 		}
 		for i, id := range ids {
 			if id == catalog.NoObject {
-				x.noteUnresolved(names[i])
+				x.unresolvedElsewhere = append(x.unresolvedElsewhere, unresolvedObject(names[i]))
 			}
 		}
 		other := pl.partIn(ownName)
@@ -185,14 +185,21 @@ func (plan *Plan) conditions() (conditions []string) {
 func (x *Explanation) Failures(rules eligibility.RuleSet) []eligibility.Verdict {
 	policy := x.Policy
 	policy.Rules = rules
-	all := policy.Explain(x.statement, x.Database, nil, x.rules)
+	var closure *eligibility.Closure
+	unresolved := x.unresolved
+	if rules == eligibility.Extended {
+		closure, unresolved = x.rules, slices.Concat(unresolved, x.unresolvedElsewhere)
+	} else if x.Objects != nil && len(x.Objects.Names) > 0 { // Fabric's rules do not look into other databases.
+		closure = x.Objects.Rules
+	}
+	all := policy.Explain(x.statement, x.Database, nil, closure)
 	if x.rules != nil && rules == eligibility.Extended && !x.unfollowed.Cacheable() {
 		all = append(all, x.unfollowed)
 	}
 	if !x.refusal.Cacheable() {
 		all = append(all, x.refusal)
 	}
-	for _, v := range policy.Explain(x.statement, x.Database, nil, eligibility.NewClosure(x.unresolved)) {
+	for _, v := range policy.Explain(x.statement, x.Database, nil, eligibility.NewClosure(unresolved)) {
 		if v.Rule == eligibility.UnresolvedName {
 			v.Detail = strings.TrimPrefix(v.Detail, ".") + ", which does not exist or is hidden from the monitor login"
 			all = append(all, v)
