@@ -57,10 +57,9 @@ func (r *Reading) SameBackend(other *Reading) bool {
 
 // Tracker probes one database for many requests.
 type Tracker struct {
-	readTokens func(context.Context) (Tokens, error)
-	runner     *sharedrun.Runner[*Reading]
-	latest     atomic.Pointer[Reading]
-	probes     atomic.Int64
+	runner *sharedrun.Runner[*Reading]
+	latest atomic.Pointer[Reading]
+	probes atomic.Int64
 
 	backend Backend // only for the deprecated Versions
 }
@@ -68,9 +67,9 @@ type Tracker struct {
 // Track returns a tracker whose probes call read, one at a time, and end when ctx does. Every hit
 // waits for read, so it must be cheap, and must return once its context ends.
 func Track(ctx context.Context, read func(context.Context) (Tokens, error)) *Tracker {
-	t := &Tracker{readTokens: read}
+	t := &Tracker{}
 	t.runner = sharedrun.New(ctx, sharedrun.Options[*Reading]{
-		Run: t.read, Quick: t.expectsQuickProbe,
+		Run: func(ctx context.Context) (*Reading, error) { return t.read(ctx, read) }, Quick: t.expectsQuickProbe,
 		Wait: probeWait, ErrStalled: ErrStalled, Timeout: probeTimeout,
 		FirstPause: firstBackoff, LongestPause: longestBackoff,
 	})
@@ -94,10 +93,10 @@ func (t *Tracker) expectsQuickProbe() bool {
 	return last != nil && last.quick && last.Started.Within(probeWait, time.Now())
 }
 
-func (t *Tracker) read(ctx context.Context) (*Reading, error) {
+func (t *Tracker) read(ctx context.Context, readTokens func(context.Context) (Tokens, error)) (*Reading, error) {
 	t.probes.Add(1)
 	started := tick()
-	tokens, err := t.readTokens(ctx)
+	tokens, err := readTokens(ctx)
 	if err != nil {
 		return nil, err
 	}
