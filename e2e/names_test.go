@@ -33,10 +33,17 @@ func TestATableFunctionNamedLikeABuiltIn(t *testing.T) {
 	for _, name := range []string{"regexp_matches", "Regexp_Split_To_Table"} {
 		t.Run(name, func(t *testing.T) {
 			bed := smallTable(t, append(privateTable, "CREATE FUNCTION dbo."+name+" (@i int) RETURNS TABLE AS RETURN SELECT item FROM dbo.private"))
-			query := "SELECT r.item FROM dbo.t i, " + name + "(1) r"
+			query, qualified := "SELECT item FROM dbo.t i, "+name+"(1) r", "SELECT r.item FROM dbo.t i, "+name+"(1) r"
 			ann, sa := bed.Session(t, reader(t, bed.Backend, "ann", "dbo.t")), bed.Session(t)
 			equal(t, "the item", sa.Warm(query).Value(), "7")
 			ann.Fails(query)
+			if bed.Platform == testbed.Babelfish {
+				// Beside the built-in function, PostgreSQL would read r.item as the call item(r).
+				sa.Uncached(eligibility.UnresolvedName, qualified)
+			} else {
+				sa.Warm(qualified)
+			}
+			ann.Fails(qualified)
 			changes(t, sa, query, func() { sa.Direct.Exec("UPDATE dbo.private SET item = 8") })
 		})
 	}

@@ -119,7 +119,7 @@ func TestAViewReplacedFromPostgreSQLIsJudgedAsItIs(t *testing.T) {
 				expression+" AS text) COLLATE sys.bbf_unicode_cp1_ci_as AS who FROM "+bed.Database+"_dbo.t WHERE id = 1")
 		})
 	}
-	for _, expression := range []string{"session_user", "sys.suser_name()", "current_setting('role')", "(SELECT count(*) FROM pg_catalog.pg_authid)"} {
+	for _, expression := range []string{"session_user", "sys.suser_name()", "current_setting('role')", "(SELECT count(*) FROM pg_catalog.pg_roles)"} {
 		replace(expression)
 		sa.Uncached(eligibility.HiddenDefinition, query)
 		ann.Same(query)
