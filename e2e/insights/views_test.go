@@ -35,8 +35,8 @@ func TestViews(t *testing.T) {
 		expectRows(t, c, "SELECT COUNT(DISTINCT query_hash) FROM "+requests+" WHERE program_name = 'report'", "[[3]]")
 	})
 	t.Run("sessions", func(t *testing.T) {
-		if bed.Platform == testbed.Babelfish { // its packets hold no SPID
-			s.History()
+		if bed.Platform == testbed.Babelfish { // Its packets hold no SPID, and a session is asked for it when it reads a view.
+			s.Query("SELECT COUNT(*) FROM " + sessions)
 		}
 		expectRows(t, c, "SELECT backend_spid, host_name, LEFT(client_address, 9), status, YEAR(session_end_time), language, node FROM "+
 			sessions+" WHERE program_name = 'Report'", "[["+spid+" desk-7 127.0.0.1 Succeeded 1900 us_english one]]")

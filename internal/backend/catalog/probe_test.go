@@ -63,7 +63,12 @@ func TestProbeReadsTheSession(t *testing.T) {
 	equal(t, "state", []bool{want.Impersonated, want.Replica, want.Isolation == 2}, []bool{false, false, true})
 	run(t, ann, "SET DATEFIRST 3; SET TEXTSIZE 2; SET NOCOUNT ON; SET TRANSACTION ISOLATION LEVEL READ UNCOMMITTED", "BEGIN TRAN")
 	want.DateFirst, want.TextSize, want.Options, want.Isolation, want.TranCount = 3, 2, want.Options|512, 1, 1
-	equal(t, "facts", *probe(t, ann).Session, want)
+	got := *probe(t, ann).Session
+	if f.admin.platform == Babelfish { // There Extra has a digest of all the settings.
+		equal(t, "the digest has changed", got.Extra != want.Extra, true)
+		want.Extra = got.Extra
+	}
+	equal(t, "facts", got, want)
 
 	_, utc, err := Clock(t.Context(), ann)
 	if err != nil || time.Since(utc).Abs() > time.Hour {
