@@ -125,5 +125,7 @@ func TestAViewReplacedFromPostgreSQLIsJudgedAsItIs(t *testing.T) {
 		ann.Same(query)
 	}
 	replace("abs(n) + 1")
-	equal(t, "a plain replacement", sa.Warm(query).Value(), "11")
+	// The refusal is remembered until the proxy has looked again.
+	testbed.Eventually(t, "a hit", func() bool { return sa.Same(query).Hit })
+	equal(t, "a plain replacement", sa.Hit(query).Value(), "11")
 }
