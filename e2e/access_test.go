@@ -161,7 +161,7 @@ func TestMonitorThatCannotSeePolicies(t *testing.T) {
 	contains(t, s.Recorded(testbed.NotApplicable).Reason, "VIEW DEFINITION")
 
 	b.Exec(t, "GRANT VIEW DEFINITION TO monitor")
-	eventuallyHits(t, s)
+	eventuallyHits(t, s, total)
 }
 
 func TestNewMaskStopsHits(t *testing.T) {

@@ -133,14 +133,14 @@ func TestEntriesExpire(t *testing.T) {
 	const life = time.Second
 	t.Run("idle", func(t *testing.T) {
 		s := testbed.New(t, "--idle-expiry", life.String()).Session(t)
-		eventuallyHits(t, s)
+		eventuallyHits(t, s, total)
 		time.Sleep(life + time.Second) // the time of last use is kept in whole seconds
 		s.Miss(total)
 		s.Recorded(testbed.Created, eligibility.IdleExpiry)
 	})
 	t.Run("ttl", func(t *testing.T) {
 		s := testbed.New(t, "--ttl", life.String(), testbed.Traffic.Flag()).Session(t)
-		eventuallyHits(t, s)
+		eventuallyHits(t, s, total)
 		filled := time.Now()
 		s.Direct.Exec(raise)
 		// Use does not prolong it.
@@ -151,6 +151,6 @@ func TestEntriesExpire(t *testing.T) {
 			time.Sleep(life / 20)
 		}
 		s.Recorded(testbed.Created, eligibility.TTLExpiry)
-		eventuallyHits(t, s)
+		eventuallyHits(t, s, total)
 	})
 }

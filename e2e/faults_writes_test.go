@@ -213,7 +213,7 @@ func TestFault22InvalidationStateLost(t *testing.T) {
 		}
 		s.Exec(raise)
 		s.Miss(total)
-		eventuallyHits(t, s)
+		eventuallyHits(t, s, total)
 
 		bed.Kill()
 		s.Direct.Exec(raise)
@@ -241,7 +241,7 @@ func TestWriteOutlivesItsConnection(t *testing.T) {
 			// Until it has ended, an answer may differ from the direct one that follows it.
 			testbed.Eventually(t, "the write's end", func() bool { return s.Query(total).Hit })
 		})
-		eventuallyHits(t, s)
+		eventuallyHits(t, s, total)
 	})
 }
 

@@ -231,13 +231,13 @@ func TestBrokenMonitorFailsNoQuery(t *testing.T) {
 	s.Direct.Exec(raise)
 	s.Uncached(eligibility.ProbeFailed, total)
 	mend()
-	eventuallyHits(t, s)
+	eventuallyHits(t, s, total)
 }
 
-// eventuallyHits waits for a hit on total, where the monitor is reconnecting or entries are short-lived.
-func eventuallyHits(t *testing.T, s *testbed.Session) {
+// eventuallyHits waits for a hit, where the monitor is reconnecting, entries are short-lived or a refusal is remembered.
+func eventuallyHits(t *testing.T, s *testbed.Session, query string) {
 	t.Helper()
-	testbed.Eventually(t, "a hit", func() bool { return s.Same(total).Hit })
+	testbed.Eventually(t, "a hit", func() bool { return s.Same(query).Hit })
 }
 
 // The second server is given the same history but for one value, so its counters come back to the same place.
@@ -262,7 +262,7 @@ func TestBackendRestartVoidsEverything(t *testing.T) {
 			}
 			after := bed.Session(t)
 			after.Miss(total)
-			eventuallyHits(t, after)
+			eventuallyHits(t, after, total)
 		})
 	}
 }

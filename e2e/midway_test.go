@@ -118,7 +118,7 @@ func TestMaxStalenessExcusesOnlyWrites(t *testing.T) {
 		b.Exec(t, "UPDATE dbo.sales SET amount = 9999 WHERE id = 1")
 		after := bed.Session(t)
 		after.Miss(total)
-		eventuallyHits(t, after)
+		eventuallyHits(t, after, total)
 		after.Warm(largest)
 	})
 }

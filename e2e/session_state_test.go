@@ -107,25 +107,34 @@ func TestAConversionThatKeepsTheTimeIsNotCached(t *testing.T) {
 	s.Warm("SELECT CONVERT(varchar(30), GETDATE(), 112), CONVERT(varchar(10), SYSDATETIME(), 120) FROM dbo.t")
 }
 
+// Each expression gets a proxy of its own, since a remembered refusal would answer for the later ones.
 func TestAViewReplacedFromPostgreSQLIsJudgedAsItIs(t *testing.T) {
 	const query = "SELECT who FROM dbo.v"
-	bed := smallTable(t, []string{"CREATE VIEW dbo.v AS SELECT CAST('nobody' AS text) AS who FROM dbo.t WHERE id = 1"})
-	onlyOnBabelfish(t, bed.Backend)
-	ann, sa := bed.Session(t, reader(t, bed.Backend, "ann", "dbo.v")), bed.Session(t)
-	sa.Warm(query)
-	replace := func(expression string) {
-		sa.Write(func() {
-			postgres(t, "SET babelfishpg_tsql.enable_create_alter_view_from_pg = on; CREATE OR REPLACE VIEW "+bed.Database+"_dbo.v AS SELECT CAST("+
-				expression+" AS text) COLLATE sys.bbf_unicode_cp1_ci_as AS who FROM "+bed.Database+"_dbo.t WHERE id = 1")
+	for expression, rule := range map[string]eligibility.Rule{
+		"session_user":                               eligibility.HiddenDefinition,
+		"sys.suser_name()":                           eligibility.HiddenDefinition,
+		"current_setting('role')":                    eligibility.HiddenDefinition,
+		"(SELECT count(*) FROM pg_catalog.pg_roles)": eligibility.SystemObject,
+	} {
+		t.Run(expression, func(t *testing.T) {
+			bed := smallTable(t, []string{"CREATE VIEW dbo.v AS SELECT CAST('nobody' AS text) AS who FROM dbo.t WHERE id = 1"})
+			onlyOnBabelfish(t, bed.Backend)
+			ann, sa := bed.Session(t, reader(t, bed.Backend, "ann", "dbo.v")), bed.Session(t)
+			sa.Warm(query)
+			replace := func(expression string) {
+				sa.Write(func() {
+					postgres(t, "SET babelfishpg_tsql.enable_create_alter_view_from_pg = on; CREATE OR REPLACE VIEW "+bed.Database+"_dbo.v AS SELECT CAST("+
+						expression+" AS text) COLLATE sys.bbf_unicode_cp1_ci_as AS who FROM "+bed.Database+"_dbo.t WHERE id = 1")
+				})
+			}
+			replace(expression)
+			sa.Uncached(rule, query)
+			ann.Same(query)
+
+			replace("abs(n) + 1")
+			sa.Miss(query)
+			eventuallyHits(t, sa, query)
+			equal(t, "a plain replacement", sa.Hit(query).Value(), "11")
 		})
 	}
-	for _, expression := range []string{"session_user", "sys.suser_name()", "current_setting('role')", "(SELECT count(*) FROM pg_catalog.pg_roles)"} {
-		replace(expression)
-		sa.Uncached(eligibility.HiddenDefinition, query)
-		ann.Same(query)
-	}
-	replace("abs(n) + 1")
-	// The refusal is remembered until the proxy has looked again.
-	testbed.Eventually(t, "a hit", func() bool { return sa.Same(query).Hit })
-	equal(t, "a plain replacement", sa.Hit(query).Value(), "11")
 }
